@@ -1,0 +1,112 @@
+#include "core/dispatch.h"
+
+#include <stdio.h>
+
+#include "core/fenv.h"
+
+enum { ALIGNMENT_SLACK = MEG_WORKSPACE_ALIGNMENT - 1 };
+
+size_t meg_plan_reserve(meg_plan *plan, uint64_t count, size_t size) {
+    size_t offset, bytes;
+    const bool overflow = __builtin_add_overflow(plan->workspace, (size_t)ALIGNMENT_SLACK, &offset);
+    offset &= ~(size_t)ALIGNMENT_SLACK;
+    if (overflow || __builtin_mul_overflow(count, size, &bytes) ||
+        __builtin_add_overflow(offset, bytes, &plan->workspace))
+        plan->workspace = SIZE_MAX;
+    return offset;
+}
+
+const meg_tier *meg_choose_tier(const meg_handle *handle, const meg_tier *const *tiers,
+                                const meg_problem *problem, meg_plan *plan) {
+    const meg_tier *able = NULL;
+    plan->refusal = NULL;
+    for (; *tiers; tiers++) {
+        if (handle->forced_tier && *tiers != handle->forced_tier) continue;
+        *plan = (meg_plan){0};
+        const meg_fit fit = (*tiers)->plan(handle, problem, plan);
+        if (fit == MEG_FIT_BEST) return *tiers;
+        if (fit == MEG_FIT_ABLE) able = *tiers;
+    }
+    if (able) {
+        *plan = (meg_plan){0};
+        able->plan(handle, problem, plan);
+    }
+    return able;
+}
+
+/* The one planning step. `*tier` is NULL when there is nothing to write. */
+static meg_status plan_call(meg_handle *handle, meg_call *call, const meg_tier **tier,
+                            meg_plan *plan, size_t *bytes) {
+    const meg_engine_table *engine;
+    const meg_tensor *tensors[MEG_MAX_OPERANDS];
+    const meg_argument *first = &call->argument[0];
+    MEG_TRY(meg_find_engine(handle, call->engine, &engine));
+    for (int i = 0; i < call->operands; i++)
+        tensors[i] = call->argument[i].tensor;
+    meg_rows_build(&call->problem.rows, tensors, call->operands, call->axis);
+    if (call->problem.rows.count == 0) {
+        *tier = NULL;
+        *bytes = 0;
+        return MEG_OK;
+    }
+    *tier = meg_choose_tier(handle, engine->tiers[call->problem.op], &call->problem, plan);
+    if (!*tier)
+        return MEG_FAIL(handle, MEG_ERR_UNSUPPORTED, "%s (%s is %s with shape %s and strides %s)",
+                        plan->refusal ? plan->refusal : "no kernel can compute this", first->name,
+                        meg_dtype_name(first->tensor->dtype), MEG_SHAPE_TEXT(first->tensor),
+                        MEG_STRIDES_TEXT(first->tensor));
+    if (plan->workspace > PTRDIFF_MAX - ALIGNMENT_SLACK)
+        return MEG_FAIL(handle, MEG_ERR_INVALID_ARGUMENT,
+                        "the workspace for %s with shape %s overflows the address space",
+                        first->name, MEG_SHAPE_TEXT(first->tensor));
+    *bytes = plan->workspace ? plan->workspace + ALIGNMENT_SLACK : 0;
+    return MEG_OK;
+}
+
+meg_status meg_call_workspace_size(meg_handle *handle, meg_call *call, size_t *bytes) {
+    const meg_tier *tier;
+    meg_plan plan;
+    if (!bytes) return MEG_FAIL(handle, MEG_ERR_INVALID_ARGUMENT, "bytes is NULL");
+    return plan_call(handle, call, &tier, &plan, bytes);
+}
+
+__attribute__((cold, noinline)) static void log_call(meg_handle *handle, const meg_call *call,
+                                                     const meg_plan *plan, size_t bytes) {
+    const meg_tensor *first = call->argument[0].tensor;
+    (void)fprintf(stderr,
+                  "megenginelite: %s variant=%d dtype=%s shape=%s strides=%s axis=%d threads=%d "
+                  "workspace=%zu\n",
+                  meg_handle_last_kernel(handle), plan->variant, meg_dtype_name(first->dtype),
+                  MEG_SHAPE_TEXT(first), MEG_STRIDES_TEXT(first), call->axis, handle->threads,
+                  bytes);
+}
+
+meg_status meg_call_execute(meg_handle *handle, meg_call *call, void *workspace,
+                            size_t workspace_bytes) {
+    const meg_tier *tier;
+    meg_plan plan;
+    size_t needed;
+    MEG_TRY(plan_call(handle, call, &tier, &plan, &needed));
+    if (workspace_bytes < needed)
+        return MEG_FAIL(handle, MEG_ERR_WORKSPACE,
+                        "the workspace has %zu bytes, but %zu are needed", workspace_bytes, needed);
+    MEG_TRY(meg_check_memory(handle, call->argument, call->operands, call->in_place, workspace,
+                             workspace_bytes));
+    handle->last_op = handle->call;
+    handle->last_tier = tier;
+    if (!tier) return MEG_OK;
+    if (handle->verbose) log_call(handle, call, &plan, needed);
+    for (int i = 0; i < call->operands; i++)
+        if (call->argument[i].tensor)
+            call->problem.rows.operand[i].data = call->argument[i].tensor->data;
+    char *aligned = needed ? (char *)workspace + (-(uintptr_t)workspace & ALIGNMENT_SLACK) : NULL;
+    return handle->backend->run(handle, tier, &call->problem, &plan, aligned);
+}
+
+meg_status meg_host_run(meg_handle *handle, const meg_tier *tier, const meg_problem *problem,
+                        const meg_plan *plan, char *workspace) {
+    const meg_fenv saved = meg_fenv_enter();
+    const meg_status status = tier->run(handle, problem, plan, workspace);
+    meg_fenv_leave(saved);
+    return status;
+}

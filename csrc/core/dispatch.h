@@ -1,0 +1,54 @@
+/* The path from a validated call to a kernel, which all operators share. */
+#ifndef MEG_CORE_DISPATCH_H
+#define MEG_CORE_DISPATCH_H
+
+#include "core/tensor.h"
+
+/* An operator fills this in as it validates, and then sizes or executes it. */
+typedef struct meg_call {
+    meg_argument argument[MEG_MAX_OPERANDS];
+    int operands;
+    int32_t axis;
+    bool in_place; /* whether an output may be exactly an input */
+    meg_engine engine;
+    meg_problem problem; /* all but its rows */
+} meg_call;
+
+/* Opens a call on the native engine, with no operands yet. */
+static inline meg_status meg_call_begin(meg_handle *handle, const char *name, meg_op op,
+                                        meg_call *call) {
+    call->operands = 0;
+    call->in_place = false;
+    call->engine = MEG_ENGINE_NATIVE;
+    call->problem.op = op;
+    return meg_enter(handle, name);
+}
+
+/* Each of these appends an operand; the first two check it. */
+static inline meg_status meg_call_input(meg_handle *handle, meg_call *call, const char *name,
+                                        const meg_tensor *tensor) {
+    meg_argument *argument = &call->argument[call->operands++];
+    *argument = (meg_argument){.name = name, .tensor = tensor};
+    return meg_check_tensor(handle, argument);
+}
+
+static inline meg_status meg_call_output(meg_handle *handle, meg_call *call, const char *name,
+                                         const meg_tensor *tensor) {
+    meg_argument *argument = &call->argument[call->operands++];
+    *argument = (meg_argument){.name = name, .tensor = tensor, .output = true};
+    return meg_check_tensor(handle, argument);
+}
+
+static inline void meg_call_absent(meg_call *call) {
+    call->argument[call->operands++] = (meg_argument){0};
+}
+
+meg_status meg_call_workspace_size(meg_handle *handle, meg_call *call, size_t *bytes);
+meg_status meg_call_execute(meg_handle *handle, meg_call *call, void *workspace,
+                            size_t workspace_bytes);
+
+/* Picks from a list, or takes the handle's forced tier. NULL if none can compute the problem. */
+const meg_tier *meg_choose_tier(const meg_handle *handle, const meg_tier *const *tiers,
+                                const meg_problem *problem, meg_plan *plan);
+
+#endif

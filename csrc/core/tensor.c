@@ -1,0 +1,233 @@
+#include "core/tensor.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "core/dtype.h"
+#include "core/sized.h"
+
+#define INVALID(...) MEG_FAIL(handle, MEG_ERR_INVALID_ARGUMENT, __VA_ARGS__)
+
+static const meg_tensor defaults = {.struct_size = sizeof defaults,
+                                    .dtype = MEG_DTYPE_F32,
+                                    .device_type = MEG_DEVICE_CPU,
+                                    .scale = 1};
+
+void meg_tensor_init(meg_tensor *tensor, size_t struct_size) {
+    meg_sized_init(tensor, struct_size, &defaults, sizeof defaults);
+}
+
+meg_list_text meg_format_list(const int64_t *items, int count) {
+    meg_list_text list = {"["};
+    size_t used = 1;
+    for (int i = 0; i < count; i++)
+        used += (size_t)snprintf(list.text + used, sizeof list.text - used, "%s%" PRId64,
+                                 i ? ", " : "", items[i]);
+    list.text[used] = ']';
+    return list;
+}
+
+meg_status meg_check_struct(meg_handle *handle, const char *name, const meg_tensor *tensor) {
+    if (!tensor) return INVALID("%s is NULL", name);
+    if (tensor->struct_size == sizeof *tensor) return MEG_OK;
+    return meg_sized_check(handle, name, tensor, sizeof *tensor, sizeof *tensor);
+}
+
+/* An extent of 0 does not excuse the others from fitting, so that every partial product fits. */
+static inline meg_status check_shape(meg_handle *handle, const char *name, meg_dtype dtype,
+                                     int32_t rank, const int64_t *shape, int64_t *count) {
+    int64_t bytes = meg_size_of(dtype);
+    if (bytes == 0) return INVALID("%s has unknown dtype %d", name, dtype);
+    if (rank < 0 || rank > MEG_MAX_RANK)
+        return INVALID("%s has rank %d, outside 0 to %d", name, rank, MEG_MAX_RANK);
+    *count = 1;
+    for (int d = 0; d < rank; d++) {
+        if (shape[d] < 0)
+            return INVALID("%s has a negative extent in shape %s", name,
+                           meg_format_list(shape, rank).text);
+        if (shape[d] > 0 && __builtin_mul_overflow(bytes, shape[d], &bytes))
+            return INVALID("the size of %s with shape %s overflows 64 bits", name,
+                           meg_format_list(shape, rank).text);
+        *count *= shape[d];
+    }
+    return MEG_OK;
+}
+
+static inline meg_status check_device(meg_handle *handle, const meg_argument *argument) {
+    const meg_tensor *tensor = argument->tensor;
+    if (tensor->device_type == handle->device_type &&
+        (tensor->device_type == MEG_DEVICE_CPU || tensor->device_id == handle->device_id))
+        return MEG_OK;
+    if (tensor->device_type == MEG_DEVICE_CPU)
+        return INVALID("%s is on device cpu, but the handle is on cuda:%d", argument->name,
+                       handle->device_id);
+    if (tensor->device_type != MEG_DEVICE_CUDA)
+        return INVALID("%s has unknown device type %d", argument->name, tensor->device_type);
+    if (handle->device_type == MEG_DEVICE_CPU)
+        return INVALID("%s is on device cuda:%d, but the handle is on cpu", argument->name,
+                       tensor->device_id);
+    return INVALID("%s is on device cuda:%d, but the handle is on cuda:%d", argument->name,
+                   tensor->device_id, handle->device_id);
+}
+
+static inline bool find_span(meg_argument *argument) {
+    const meg_tensor *tensor = argument->tensor;
+    const int64_t size = meg_size_of(tensor->dtype);
+    int64_t low = 0, high = size, length;
+    for (int d = 0; d < tensor->rank; d++) {
+        int64_t reach;
+        if (__builtin_mul_overflow((tensor->shape[d] - 1) * size, tensor->strides[d], &reach) ||
+            (reach < 0 ? __builtin_add_overflow(low, reach, &low)
+                       : __builtin_add_overflow(high, reach, &high)))
+            return false;
+    }
+    argument->low = low;
+    argument->high = high;
+    return !__builtin_sub_overflow(high, low, &length);
+}
+
+/* Whether each stride clears the span of all that are no larger. The span is known to fit. */
+static inline bool strides_nest(const meg_tensor *tensor) {
+    for (int d = 0; d < tensor->rank; d++) {
+        if (tensor->shape[d] == 1) continue;
+        const int64_t stride = imaxabs(tensor->strides[d]);
+        int64_t span = 1;
+        for (int e = 0; e < tensor->rank; e++)
+            if (e != d && tensor->shape[e] > 1 && imaxabs(tensor->strides[e]) <= stride)
+                span += (tensor->shape[e] - 1) * imaxabs(tensor->strides[e]);
+        if (stride < span) return false;
+    }
+    return true;
+}
+
+meg_status meg_check_tensor(meg_handle *handle, meg_argument *argument) {
+    const meg_tensor *tensor = argument->tensor;
+    const char *name = argument->name;
+    MEG_TRY(meg_check_struct(handle, name, tensor));
+    MEG_TRY(
+        check_shape(handle, name, tensor->dtype, tensor->rank, tensor->shape, &argument->count));
+    MEG_TRY(check_device(handle, argument));
+    if (argument->count == 0) return MEG_OK;
+    if (!find_span(argument))
+        return INVALID("the span of %s with shape %s and strides %s overflows 64 bits", name,
+                       MEG_SHAPE_TEXT(tensor), MEG_STRIDES_TEXT(tensor));
+    if (argument->output && !strides_nest(tensor))
+        return INVALID("output %s with shape %s and strides %s overlaps itself", name,
+                       MEG_SHAPE_TEXT(tensor), MEG_STRIDES_TEXT(tensor));
+    return MEG_OK;
+}
+
+meg_status meg_check_kind(meg_handle *handle, const meg_argument *argument, int kinds,
+                          const char *wanted) {
+    if (meg_kind_of(argument->tensor->dtype) & kinds) return MEG_OK;
+    return MEG_FAIL(handle, MEG_ERR_UNSUPPORTED, "%s has unsupported dtype %s; it must be %s",
+                    argument->name, meg_dtype_name(argument->tensor->dtype), wanted);
+}
+
+meg_status meg_check_same_dtype(meg_handle *handle, const meg_argument *a, const meg_argument *b) {
+    if (a->tensor->dtype == b->tensor->dtype) return MEG_OK;
+    return INVALID("%s has dtype %s, but %s has dtype %s", a->name,
+                   meg_dtype_name(a->tensor->dtype), b->name, meg_dtype_name(b->tensor->dtype));
+}
+
+meg_status meg_check_same_shape(meg_handle *handle, const meg_argument *a, const meg_argument *b,
+                                int free_axis) {
+    bool same = a->tensor->rank == b->tensor->rank;
+    for (int d = 0; same && d < a->tensor->rank; d++)
+        same = d == free_axis || a->tensor->shape[d] == b->tensor->shape[d];
+    if (same) return MEG_OK;
+    return INVALID("%s has shape %s, but %s has shape %s", a->name, MEG_SHAPE_TEXT(a->tensor),
+                   b->name, MEG_SHAPE_TEXT(b->tensor));
+}
+
+meg_status meg_check_axis(meg_handle *handle, const meg_argument *argument, int32_t *axis) {
+    const int32_t rank = argument->tensor->rank;
+    if (*axis < -rank || *axis >= rank)
+        return INVALID("axis %d is out of range for %s with shape %s", *axis, argument->name,
+                       MEG_SHAPE_TEXT(argument->tensor));
+    if (*axis < 0) *axis += rank;
+    return MEG_OK;
+}
+
+typedef struct span {
+    uintptr_t begin, end;
+} span;
+
+static inline span span_of(const meg_argument *argument) {
+    const uintptr_t data = (uintptr_t)argument->tensor->data;
+    return (span){data + (uintptr_t)argument->low, data + (uintptr_t)argument->high};
+}
+
+static inline bool meet(span a, span b) { return a.begin < b.end && b.begin < a.end; }
+
+static bool same_view(const meg_tensor *a, const meg_tensor *b) {
+    if (a->data != b->data || a->dtype != b->dtype || a->rank != b->rank) return false;
+    for (int d = 0; d < a->rank; d++)
+        if (a->shape[d] != b->shape[d] || (a->shape[d] > 1 && a->strides[d] != b->strides[d]))
+            return false;
+    return true;
+}
+
+static inline meg_status check_data(meg_handle *handle, const meg_argument *argument) {
+    const meg_tensor *tensor = argument->tensor;
+    if (!tensor->data)
+        return INVALID("%s has NULL data and shape %s", argument->name, MEG_SHAPE_TEXT(tensor));
+    if ((uintptr_t)tensor->data & (uintptr_t)(meg_size_of(tensor->dtype) - 1))
+        return INVALID("%s at %p is not aligned for dtype %s", argument->name, tensor->data,
+                       meg_dtype_name(tensor->dtype));
+    const span bytes = span_of(argument);
+    if (bytes.end <= bytes.begin)
+        return INVALID("%s at %p with strides %s overflows the address space", argument->name,
+                       tensor->data, MEG_STRIDES_TEXT(tensor));
+    return MEG_OK;
+}
+
+meg_status meg_check_memory(meg_handle *handle, const meg_argument *arguments, int count,
+                            bool in_place, const void *workspace, size_t workspace_bytes) {
+    const span scratch = {(uintptr_t)workspace, (uintptr_t)workspace + workspace_bytes};
+    if (workspace_bytes && (!workspace || scratch.end < scratch.begin))
+        return INVALID("the workspace of %zu bytes %s", workspace_bytes,
+                       workspace ? "overflows the address space" : "is NULL");
+    for (const meg_argument *a = arguments; a < arguments + count; a++) {
+        if (!a->tensor || a->count == 0) continue;
+        MEG_TRY(check_data(handle, a));
+        if (workspace_bytes && meet(span_of(a), scratch))
+            return INVALID("%s at %p overlaps the workspace of %zu bytes at %p", a->name,
+                           a->tensor->data, workspace_bytes, workspace);
+        for (const meg_argument *b = arguments; b < a; b++) {
+            if (!b->tensor || b->count == 0 || !(a->output || b->output)) continue;
+            if (!meet(span_of(a), span_of(b))) continue;
+            if (in_place && a->output != b->output && same_view(a->tensor, b->tensor)) continue;
+            return INVALID("%s at %p overlaps %s at %p%s", a->name, a->tensor->data, b->name,
+                           b->tensor->data, in_place ? " without being exactly the same view" : "");
+        }
+    }
+    return MEG_OK;
+}
+
+meg_status meg_describe(meg_handle *handle, const char *name, meg_dtype dtype, int32_t rank,
+                        const int64_t *shape, meg_tensor *tensor) {
+    int64_t count, stride = 1;
+    MEG_TRY(meg_check_struct(handle, name, tensor));
+    if (!shape && rank > 0) return INVALID("shape is NULL, with rank %d", rank);
+    MEG_TRY(check_shape(handle, name, dtype, rank, shape, &count));
+    tensor->dtype = dtype;
+    tensor->data = NULL;
+    tensor->device_type = handle->device_type;
+    tensor->device_id = handle->device_id;
+    tensor->rank = rank;
+    for (int d = rank - 1; d >= 0; d--) {
+        tensor->shape[d] = shape[d];
+        tensor->strides[d] = stride;
+        stride *= meg_max(shape[d], 1);
+    }
+    return MEG_OK;
+}
+
+meg_status meg_tensor_dense(meg_handle *handle, void *data, meg_dtype dtype, int32_t rank,
+                            const int64_t *shape, meg_tensor *tensor) {
+    MEG_TRY(meg_enter(handle, "tensor_dense"));
+    MEG_TRY(meg_describe(handle, "tensor", dtype, rank, shape, tensor));
+    tensor->data = data;
+    return MEG_OK;
+}

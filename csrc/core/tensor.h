@@ -1,0 +1,53 @@
+/* Checks on tensors that every operator shares. */
+#ifndef MEG_CORE_TENSOR_H
+#define MEG_CORE_TENSOR_H
+
+#include "core/handle.h"
+
+/* An operand of a call: its name in messages, and what checking it has found. */
+typedef struct meg_argument {
+    const char *name;
+    const meg_tensor *tensor;
+    bool output;
+    int64_t count;
+    int64_t low, high; /* its bytes are [data + low, data + high) */
+} meg_argument;
+
+/* The tensor is there, and has been initialised. */
+meg_status meg_check_struct(meg_handle *handle, const char *name, const meg_tensor *tensor);
+
+/* Checks all but the pointer: struct, dtype, device, shape, overflow, and an output's strides. */
+meg_status meg_check_tensor(meg_handle *handle, meg_argument *argument);
+
+/* `kinds` is a set of MEG_KIND_ bits, which `wanted` puts in words. */
+meg_status meg_check_kind(meg_handle *handle, const meg_argument *argument, int kinds,
+                          const char *wanted);
+meg_status meg_check_same_dtype(meg_handle *handle, const meg_argument *a, const meg_argument *b);
+
+enum { MEG_NO_AXIS = -1 };
+/* The ranks agree, and so do the extents on every axis but `free_axis`. */
+meg_status meg_check_same_shape(meg_handle *handle, const meg_argument *a, const meg_argument *b,
+                                int free_axis);
+
+/* Checks `*axis` and moves it into [0, rank). */
+meg_status meg_check_axis(meg_handle *handle, const meg_argument *argument, int32_t *axis);
+
+/* Checks the pointers of checked arguments, and that nothing written meets anything else. With
+ * `in_place`, an output may be exactly an input. Arguments without a tensor are passed over. */
+meg_status meg_check_memory(meg_handle *handle, const meg_argument *arguments, int count,
+                            bool in_place, const void *workspace, size_t workspace_bytes);
+
+/* Makes `tensor` dense on the handle's device, with NULL data. It is unchanged on failure. */
+meg_status meg_describe(meg_handle *handle, const char *name, meg_dtype dtype, int32_t rank,
+                        const int64_t *shape, meg_tensor *tensor);
+
+typedef struct meg_list_text {
+    char text[MEG_MAX_RANK * 22 + 2];
+} meg_list_text;
+
+/* "[4, 50257]" */
+meg_list_text meg_format_list(const int64_t *items, int count);
+#define MEG_SHAPE_TEXT(tensor) (meg_format_list((tensor)->shape, (tensor)->rank).text)
+#define MEG_STRIDES_TEXT(tensor) (meg_format_list((tensor)->strides, (tensor)->rank).text)
+
+#endif

@@ -1,0 +1,11 @@
+#include "cpu/cpu.h"
+
+#include "cpu/simd/avx2.h"
+#include "cpu/simd/avx2_order.h"
+
+#include "cpu/kernels/argsort.h"
+#include "cpu/kernels/softmax.h"
+#include "cpu/kernels/softmax_backward.h"
+
+const meg_cpu_kernels meg_cpu_avx2 = {&softmax_kernels, &softmax_backward_kernels,
+                                      &argsort_kernels};

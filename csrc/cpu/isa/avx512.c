@@ -1,0 +1,11 @@
+#include "cpu/cpu.h"
+
+#include "cpu/simd/avx512.h"
+#include "cpu/simd/avx512_order.h"
+
+#include "cpu/kernels/argsort.h"
+#include "cpu/kernels/softmax.h"
+#include "cpu/kernels/softmax_backward.h"
+
+const meg_cpu_kernels meg_cpu_avx512 = {&softmax_kernels, &softmax_backward_kernels,
+                                        &argsort_kernels};

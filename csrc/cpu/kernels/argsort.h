@@ -1,0 +1,3 @@
+static const struct meg_argsort_kernels {
+    int none;
+} argsort_kernels;

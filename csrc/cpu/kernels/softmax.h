@@ -1,0 +1,3 @@
+static const struct meg_softmax_kernels {
+    int none;
+} softmax_kernels;

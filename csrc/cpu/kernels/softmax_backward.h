@@ -1,0 +1,3 @@
+static const struct meg_softmax_backward_kernels {
+    int none;
+} softmax_backward_kernels;

@@ -1,0 +1,3 @@
+#include "cuda/launch.cuh"
+
+const meg_tier *const meg_cuda_argsort_backward_tiers[] = {nullptr};

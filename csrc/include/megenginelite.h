@@ -1,0 +1,399 @@
+/* megenginelite: tensor operators that give the same bits on every CPU and GPU.
+ *
+ * A handle picks a back end. Each operator then has three functions:
+ *
+ *   meg_OP_layout          describes the dense outputs for the given inputs
+ *   meg_OP_workspace_size  reports the scratch bytes that the call needs
+ *   meg_OP                 executes
+ *
+ * The first two never look at `data`, so it may still be NULL. A call that fails returns a status
+ * and leaves a message on the handle; errors in arguments are found before anything is written.
+ *
+ * Structs begin with their own size, so that later releases can append fields. Start each with its
+ * `_init` function, passing `sizeof` the struct. Fields beyond the size that a program was compiled
+ * with take their defaults. A NULL options pointer means all defaults.
+ */
+#ifndef MEGENGINELITE_H
+#define MEGENGINELITE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define MEG_API __attribute__((visibility("default")))
+#else
+#define MEG_API
+#endif
+
+#define MEG_VERSION_MAJOR 0
+#define MEG_VERSION_MINOR 1
+#define MEG_VERSION_PATCH 0
+
+/** The most dimensions that a tensor can have. */
+#define MEG_MAX_RANK 8
+/** The most threads that a handle can use. */
+#define MEG_MAX_THREADS 1024
+/** A buffer of this many bytes holds any error message. */
+#define MEG_MESSAGE_SIZE 512
+
+/* ---- Enumerations. Values are only ever appended. ---- */
+
+/** The outcome of a call. */
+typedef int32_t meg_status;
+enum {
+    MEG_OK = 0,
+    /** A bad axis, shape, pointer, overlap, device or option. */
+    MEG_ERR_INVALID_ARGUMENT = 1,
+    /** A well-formed request that the operator or engine does not offer, such as a dtype. */
+    MEG_ERR_UNSUPPORTED = 2,
+    /** The workspace is smaller than `meg_OP_workspace_size` reports. */
+    MEG_ERR_WORKSPACE = 3,
+    /** An index stored in a tensor is out of range. */
+    MEG_ERR_INDEX = 4,
+    /** Host or device memory could not be allocated. */
+    MEG_ERR_OUT_OF_MEMORY = 5,
+    /** This build or machine lacks the back end, GPU, instruction set or cuDNN. */
+    MEG_ERR_UNAVAILABLE = 6,
+    /** CUDA or cuDNN reported a failure. */
+    MEG_ERR_DEVICE = 7
+};
+
+/** An element type. 0 is invalid. */
+typedef int32_t meg_dtype;
+enum {
+    MEG_DTYPE_F32 = 1,
+    MEG_DTYPE_F16 = 2,
+    MEG_DTYPE_BF16 = 3,
+    MEG_DTYPE_F64 = 4,
+    MEG_DTYPE_I8 = 5,
+    MEG_DTYPE_I16 = 6,
+    MEG_DTYPE_I32 = 7,
+    MEG_DTYPE_I64 = 8,
+    MEG_DTYPE_U8 = 9,
+    MEG_DTYPE_U16 = 10,
+    MEG_DTYPE_U32 = 11,
+    MEG_DTYPE_U64 = 12,
+    /** One byte. */
+    MEG_DTYPE_BOOL = 13,
+    /** Quantised types stand for `scale * (stored - zero_point)`. */
+    MEG_DTYPE_QINT8 = 14,
+    MEG_DTYPE_QUINT8 = 15,
+    MEG_DTYPE_QINT32 = 16
+};
+
+/** Where a tensor's memory is. The values are those of DLPack's `DLDeviceType`. */
+typedef int32_t meg_device_type;
+enum { MEG_DEVICE_CPU = 1, MEG_DEVICE_CUDA = 2 };
+
+/** The implementation behind a handle. */
+typedef int32_t meg_backend;
+enum {
+    /** SIMD kernels on threads. */
+    MEG_BACKEND_CPU = 0,
+    /** Plain loops in double precision: a slow reference, outside the same-bits promise. */
+    MEG_BACKEND_NAIVE = 1,
+    MEG_BACKEND_CUDA = 2
+};
+
+/** An instruction set of the CPU back end. All give the same bits. */
+typedef int32_t meg_isa;
+enum {
+    /** The best that this processor has. */
+    MEG_ISA_AUTO = 0,
+    MEG_ISA_PORTABLE = 1,
+    /** AVX2 with FMA, F16C and BMI2. */
+    MEG_ISA_AVX2 = 2,
+    /** AVX-512 F, BW, DQ and VL. */
+    MEG_ISA_AVX512 = 3,
+    MEG_ISA_NEON = 4
+};
+
+/** Whose kernels compute a softmax. */
+typedef int32_t meg_engine;
+enum {
+    MEG_ENGINE_NATIVE = 0,
+    /** cuDNN 9, loaded on first use. Needs a CUDA handle; outside the same-bits promise. */
+    MEG_ENGINE_CUDNN = 1
+};
+
+/** The direction of `meg_memcpy`. "Device" is the handle's own memory, on any back end. */
+typedef int32_t meg_memcpy_kind;
+enum {
+    MEG_MEMCPY_HOST_TO_DEVICE = 1,
+    MEG_MEMCPY_DEVICE_TO_HOST = 2,
+    MEG_MEMCPY_DEVICE_TO_DEVICE = 3
+};
+
+/* ---- The library ---- */
+
+/** The loaded library's version: major * 1000000 + minor * 1000 + patch. */
+MEG_API int32_t meg_version(void);
+/** A static name such as "invalid argument", or NULL for an unknown value. */
+MEG_API const char *meg_status_name(meg_status status);
+/** A static name such as "bf16", or NULL for an unknown value. */
+MEG_API const char *meg_dtype_name(meg_dtype dtype);
+/** The bytes in one element, or 0 for an unknown value. */
+MEG_API size_t meg_dtype_size(meg_dtype dtype);
+/** A static name such as "avx2", or NULL for an unknown value. */
+MEG_API const char *meg_isa_name(meg_isa isa);
+/** 1 if this build and this processor can run `isa`, else 0. */
+MEG_API int32_t meg_isa_available(meg_isa isa);
+/** The usable CUDA devices: 0 in a build without CUDA, and without a driver or GPU. */
+MEG_API int32_t meg_cuda_device_count(void);
+
+/* ---- Tensors ---- */
+
+/** A view of memory that the caller owns.
+ *
+ * Inputs take any strides, zero and negative too. An output's strides, sorted by size, must each
+ * clear the span of the smaller ones. An output may not meet another operand's byte span, unless
+ * the operator says that it works in place. */
+typedef struct meg_tensor {
+    uint32_t struct_size;
+    meg_dtype dtype;
+    /** The element at index 0 on every axis, aligned to its size. May be NULL if there is none. */
+    void *data;
+    meg_device_type device_type;
+    /** The CUDA device's ordinal; ignored for CPU memory. */
+    int32_t device_id;
+    /** 0 to `MEG_MAX_RANK`. Entries of `shape` and `strides` past the rank are ignored. */
+    int32_t rank;
+    /** Quantised types only. */
+    int32_t zero_point;
+    /** Quantised types only. */
+    double scale;
+    int64_t shape[MEG_MAX_RANK];
+    /** In elements. */
+    int64_t strides[MEG_MAX_RANK];
+} meg_tensor;
+
+/** Writes the defaults: an f32 scalar in CPU memory with NULL data, scale 1 and zero point 0. */
+MEG_API void meg_tensor_init(meg_tensor *tensor, size_t struct_size);
+
+/* ---- Handles ---- */
+
+/** A back end with its threads or stream. One thread at a time may use a handle. */
+typedef struct meg_handle meg_handle;
+
+/** One task of a parallel loop. */
+typedef void (*meg_task_fn)(void *argument, int32_t index);
+
+/** A host's thread pool. It must call `task(argument, i)` once for each i in [0, count), on any
+ * threads and in any order, and return when all have finished. Tasks never wait for each other. */
+typedef void (*meg_parallel_for_fn)(void *context, int32_t count, meg_task_fn task, void *argument);
+
+/** How to make a handle. A field that does not apply to the back end is ignored. */
+typedef struct meg_handle_options {
+    uint32_t struct_size;
+    /** Default `MEG_BACKEND_CPU`. */
+    meg_backend backend;
+    /** CPU: the most threads to use, the caller's included. Default 0: every usable core. */
+    int32_t threads;
+    /** CPU: default `MEG_ISA_AUTO`. */
+    meg_isa isa;
+    /** CUDA: the device's ordinal. Default 0. */
+    int32_t device_id;
+    /** CUDA: 0 (the default) makes a non-blocking stream; otherwise work goes to `stream`. */
+    int32_t borrow_stream;
+    /** CUDA: a `cudaStream_t` of that device, which outlives the handle. NULL is the legacy default
+     * stream. */
+    void *stream;
+    /** CPU: runs parallel loops in place of the handle's own pool. Default NULL. */
+    meg_parallel_for_fn parallel_for;
+    /** The first argument of `parallel_for`. */
+    void *parallel_for_context;
+} meg_handle_options;
+
+/** Writes the defaults. */
+MEG_API void meg_handle_options_init(meg_handle_options *options, size_t struct_size);
+
+/** Makes a handle. On failure `*handle` is NULL and, unless `message` is NULL, the reason is
+ * written there, cut to `message_size` bytes with its terminator. If the environment has
+ * `MEG_VERBOSE=1`, the handle logs each operator's problem and kernel to standard error. */
+MEG_API meg_status meg_handle_create(const meg_handle_options *options, meg_handle **handle,
+                                     char *message, size_t message_size);
+/** Waits for the handle's queued work, then frees it. NULL is allowed. */
+MEG_API void meg_handle_destroy(meg_handle *handle);
+/** Does now what the first call on `engine` would do: starts the threads, or loads cuDNN. */
+MEG_API meg_status meg_handle_warm_up(meg_handle *handle, meg_engine engine);
+/** The message of the latest failure, or "". Valid until the next call with this handle. */
+MEG_API const char *meg_handle_last_error(const meg_handle *handle);
+/** The kernel that the latest operator ran, such as "avx2/softmax/rows", or "" if it ran none.
+ * Valid until the next call with this handle. The names are for people, and may change. */
+MEG_API const char *meg_handle_last_kernel(meg_handle *handle);
+/** The most threads that the handle uses: 1 unless it is a CPU handle. */
+MEG_API int32_t meg_handle_threads(const meg_handle *handle);
+/** The instruction set in use: `MEG_ISA_AUTO` unless it is a CPU handle. */
+MEG_API meg_isa meg_handle_isa(const meg_handle *handle);
+/** The handle's `cudaStream_t`: NULL unless it is a CUDA handle. */
+MEG_API void *meg_handle_stream(const meg_handle *handle);
+
+/** Describes `data` as a dense row-major tensor on the handle's device. `tensor` must have been
+ * initialised. */
+MEG_API meg_status meg_tensor_dense(meg_handle *handle, void *data, meg_dtype dtype, int32_t rank,
+                                    const int64_t *shape, meg_tensor *tensor);
+
+/* ---- Memory. On a CUDA handle these follow the order of its stream. ---- */
+
+/** Allocates uninitialised memory on the handle's device, aligned to 64 bytes or more. 0 bytes give
+ * NULL. Free it before the handle is destroyed. */
+MEG_API meg_status meg_alloc(meg_handle *handle, size_t bytes, void **pointer);
+/** Frees memory from `meg_alloc` once the work queued so far is done with it. NULL is allowed.
+ * Any thread may call this while another uses the handle, so it leaves no message. */
+MEG_API meg_status meg_free(meg_handle *handle, void *pointer);
+/** Copies between ranges that do not overlap. A copy to or from the host has finished on return. */
+MEG_API meg_status meg_memcpy(meg_handle *handle, void *destination, const void *source,
+                              size_t bytes, meg_memcpy_kind kind);
+/** Sets each byte of a range on the handle's device to `value`. */
+MEG_API meg_status meg_memset(meg_handle *handle, void *destination, uint8_t value, size_t bytes);
+/** Waits for queued work. Returns `MEG_ERR_INDEX`, once, if a CUDA kernel has skipped an index
+ * that was out of range since the previous call. */
+MEG_API meg_status meg_synchronize(meg_handle *handle);
+
+/* ---- Operators ----
+ *
+ * A `_layout` function fills initialised tensors with a dense row-major description and NULL data.
+ * A workspace is memory on the handle's device, of any alignment and content, that meets no
+ * operand; it may be NULL when its size is 0. The size depends on the handle, the options and the
+ * operands' dtypes, shapes and strides, and never on their addresses.
+ *
+ * On a CUDA handle an operator only queues kernels on the stream: it does not allocate, synchronise
+ * or read back, so it can be captured in a graph. */
+
+/** Options of softmax. */
+typedef struct meg_softmax_options {
+    uint32_t struct_size;
+    /** In [-rank, rank). Default -1. */
+    int32_t axis;
+    /** Not 0 for log-softmax. Default 0. */
+    int32_t log;
+    /** Default `MEG_ENGINE_NATIVE`. */
+    meg_engine engine;
+    /** Multiplies the input first. Rounded to f32 unless the tensors are f64, and must then be
+     * finite. Default 1. */
+    double scale;
+} meg_softmax_options;
+
+/** Writes the defaults. */
+MEG_API void meg_softmax_options_init(meg_softmax_options *options, size_t struct_size);
+
+/** Describes the output of `meg_softmax`. */
+MEG_API meg_status meg_softmax_layout(meg_handle *handle, const meg_tensor *x,
+                                      const meg_softmax_options *options, meg_tensor *y);
+/** Reports the workspace of `meg_softmax`. */
+MEG_API meg_status meg_softmax_workspace_size(meg_handle *handle, const meg_tensor *x,
+                                              const meg_tensor *y,
+                                              const meg_softmax_options *options, size_t *bytes);
+/** y = softmax(scale * x) along an axis, for f32, f16, bf16 and f64. `y` may be exactly `x`.
+ *
+ * -inf gives exactly 0 (-inf with `log`). A row with NaN or +inf, or of only -inf, is all NaN. */
+MEG_API meg_status meg_softmax(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
+                               const meg_softmax_options *options, void *workspace,
+                               size_t workspace_bytes);
+
+/** Options of softmax's gradient: give the values that the forward call had. */
+typedef struct meg_softmax_backward_options {
+    uint32_t struct_size;
+    /** In [-rank, rank). Default -1. */
+    int32_t axis;
+    /** Not 0 if `y` is a log-softmax. Default 0. */
+    int32_t log;
+    /** Default `MEG_ENGINE_NATIVE`. */
+    meg_engine engine;
+    /** As in `meg_softmax_options`. Default 1. */
+    double scale;
+} meg_softmax_backward_options;
+
+/** Writes the defaults. */
+MEG_API void meg_softmax_backward_options_init(meg_softmax_backward_options *options,
+                                               size_t struct_size);
+
+/** Describes the output of `meg_softmax_backward`. */
+MEG_API meg_status meg_softmax_backward_layout(meg_handle *handle, const meg_tensor *y,
+                                               const meg_tensor *dy,
+                                               const meg_softmax_backward_options *options,
+                                               meg_tensor *dx);
+/** Reports the workspace of `meg_softmax_backward`. */
+MEG_API meg_status meg_softmax_backward_workspace_size(meg_handle *handle, const meg_tensor *y,
+                                                       const meg_tensor *dy, const meg_tensor *dx,
+                                                       const meg_softmax_backward_options *options,
+                                                       size_t *bytes);
+/** From softmax's output `y`: dx = scale * y * (dy - sum(y * dy)), or with `log`,
+ * dx = scale * (dy - exp(y) * sum(dy)). `dx` may be exactly `y` or `dy`. */
+MEG_API meg_status meg_softmax_backward(meg_handle *handle, const meg_tensor *y,
+                                        const meg_tensor *dy, const meg_tensor *dx,
+                                        const meg_softmax_backward_options *options,
+                                        void *workspace, size_t workspace_bytes);
+
+/** Options of argsort. */
+typedef struct meg_argsort_options {
+    uint32_t struct_size;
+    /** In [-rank, rank). Default -1. */
+    int32_t axis;
+    /** Not 0 to put the largest first. Default 0. */
+    int32_t descending;
+    /** The dtype that `meg_argsort_layout` gives the indices: i32 or i64 (the default). Execution
+     * goes by the tensor's own dtype. */
+    meg_dtype index_dtype;
+} meg_argsort_options;
+
+/** Writes the defaults. */
+MEG_API void meg_argsort_options_init(meg_argsort_options *options, size_t struct_size);
+
+/** Describes the outputs of `meg_argsort`. `values` may be NULL. */
+MEG_API meg_status meg_argsort_layout(meg_handle *handle, const meg_tensor *x,
+                                      const meg_argsort_options *options, meg_tensor *values,
+                                      meg_tensor *indices);
+/** Reports the workspace of `meg_argsort`. */
+MEG_API meg_status meg_argsort_workspace_size(meg_handle *handle, const meg_tensor *x,
+                                              const meg_tensor *values, const meg_tensor *indices,
+                                              const meg_argsort_options *options, size_t *bytes);
+/** A stable sort along an axis shorter than 2^32, for floats and integers. `values` may be NULL.
+ *
+ * Every NaN is above +inf, -0 equals +0, and ties go to the lower index in both directions.
+ * Values keep their bits. */
+MEG_API meg_status meg_argsort(meg_handle *handle, const meg_tensor *x, const meg_tensor *values,
+                               const meg_tensor *indices, const meg_argsort_options *options,
+                               void *workspace, size_t workspace_bytes);
+
+/** Options of argsort's gradient. */
+typedef struct meg_argsort_backward_options {
+    uint32_t struct_size;
+    /** In [-rank, rank). Default -1. */
+    int32_t axis;
+} meg_argsort_backward_options;
+
+/** Writes the defaults. */
+MEG_API void meg_argsort_backward_options_init(meg_argsort_backward_options *options,
+                                               size_t struct_size);
+
+/** Describes the output of `meg_argsort_backward`, `n` long on the axis. */
+MEG_API meg_status meg_argsort_backward_layout(meg_handle *handle, const meg_tensor *dy,
+                                               const meg_tensor *indices, int64_t n,
+                                               const meg_argsort_backward_options *options,
+                                               meg_tensor *dx);
+/** Reports the workspace of `meg_argsort_backward`. */
+MEG_API meg_status meg_argsort_backward_workspace_size(meg_handle *handle, const meg_tensor *dy,
+                                                       const meg_tensor *indices,
+                                                       const meg_tensor *dx,
+                                                       const meg_argsort_backward_options *options,
+                                                       size_t *bytes);
+/** dx[indices[j]] = dy[j] along an axis, and 0 elsewhere. `dy` and `indices` (i32 or i64) are no
+ * longer than `dx` on the axis. Index -1 is skipped; of equal indices, any one wins.
+ *
+ * Any other index out of range is `MEG_ERR_INDEX`: on the CPU before anything is written; on CUDA
+ * the element is skipped and `meg_synchronize` reports it. */
+MEG_API meg_status meg_argsort_backward(meg_handle *handle, const meg_tensor *dy,
+                                        const meg_tensor *indices, const meg_tensor *dx,
+                                        const meg_argsort_backward_options *options,
+                                        void *workspace, size_t workspace_bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

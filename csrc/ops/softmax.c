@@ -1,0 +1,143 @@
+/* Softmax and its gradient: the public entry points. */
+#include <math.h>
+
+#include "core/dispatch.h"
+#include "core/dtype.h"
+#include "core/sized.h"
+
+static const meg_softmax_options forward_defaults = {
+    .struct_size = sizeof forward_defaults, .axis = -1, .scale = 1};
+static const meg_softmax_backward_options backward_defaults = {
+    .struct_size = sizeof backward_defaults, .axis = -1, .scale = 1};
+
+void meg_softmax_options_init(meg_softmax_options *options, size_t struct_size) {
+    meg_sized_init(options, struct_size, &forward_defaults, sizeof forward_defaults);
+}
+
+void meg_softmax_backward_options_init(meg_softmax_backward_options *options, size_t struct_size) {
+    meg_sized_init(options, struct_size, &backward_defaults, sizeof backward_defaults);
+}
+
+/* Rounds to nearest even in integers, where a cast would follow the caller's rounding mode. */
+static double round_to_f32(double value) {
+    int exponent;
+    const double fraction = frexp(value, &exponent);
+    const int kept = exponent < -125 ? exponent + 149 : 24;
+    if (!isfinite(value)) return value;
+    if (kept < 0) return copysign(0, value);
+    const int dropped = 53 - kept;
+    const uint64_t digits = (uint64_t)ldexp(fabs(fraction), 53);
+    const uint64_t rounded =
+        (digits + ((uint64_t)1 << (dropped - 1)) - 1 + (digits >> dropped & 1)) >> dropped;
+    return copysign(ldexp((double)rounded, exponent - kept), value);
+}
+
+/* What both directions ask of their first input and their options. */
+static meg_status check_common(meg_handle *handle, meg_call *call, int32_t axis, int32_t log,
+                               meg_engine engine, double scale) {
+    const meg_argument *first = &call->argument[0];
+    const meg_engine_table *table;
+    MEG_TRY(meg_check_kind(handle, first, MEG_KIND_FLOAT, "f32, f16, bf16 or f64"));
+    MEG_TRY(meg_check_axis(handle, first, &axis));
+    if (engine != MEG_ENGINE_NATIVE) MEG_TRY(meg_find_engine(handle, engine, &table));
+    const bool wide = first->tensor->dtype == MEG_DTYPE_F64;
+    const double rounded = wide || (float)scale == scale ? scale : round_to_f32(scale);
+    if (!isfinite(rounded) || (!wide && fabs(rounded) >= 0x1p128))
+        return MEG_FAIL(handle, MEG_ERR_INVALID_ARGUMENT, "scale %g is not finite in %s", scale,
+                        wide ? "f64" : "f32");
+    call->axis = axis;
+    call->engine = engine;
+    call->in_place = true;
+    call->problem.softmax.log = log != 0;
+    call->problem.softmax.scale = rounded;
+    return MEG_OK;
+}
+
+static meg_status check_like_first(meg_handle *handle, const meg_call *call) {
+    const meg_argument *latest = &call->argument[call->operands - 1];
+    MEG_TRY(meg_check_same_dtype(handle, latest, &call->argument[0]));
+    return meg_check_same_shape(handle, latest, &call->argument[0], MEG_NO_AXIS);
+}
+
+static meg_status forward_inputs(meg_handle *handle, const meg_tensor *x,
+                                 const meg_softmax_options *given, meg_call *call) {
+    meg_softmax_options options = forward_defaults;
+    MEG_TRY(meg_call_begin(handle, "softmax", MEG_OP_SOFTMAX, call));
+    MEG_TRY(meg_read_options(handle, given, &options, sizeof options));
+    MEG_TRY(meg_call_input(handle, call, "x", x));
+    return check_common(handle, call, options.axis, options.log, options.engine, options.scale);
+}
+
+static meg_status forward_call(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
+                               const meg_softmax_options *options, meg_call *call) {
+    MEG_TRY(forward_inputs(handle, x, options, call));
+    MEG_TRY(meg_call_output(handle, call, "y", y));
+    return check_like_first(handle, call);
+}
+
+meg_status meg_softmax_layout(meg_handle *handle, const meg_tensor *x,
+                              const meg_softmax_options *options, meg_tensor *y) {
+    meg_call call;
+    MEG_TRY(forward_inputs(handle, x, options, &call));
+    return meg_describe(handle, "y", x->dtype, x->rank, x->shape, y);
+}
+
+meg_status meg_softmax_workspace_size(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
+                                      const meg_softmax_options *options, size_t *bytes) {
+    meg_call call;
+    MEG_TRY(forward_call(handle, x, y, options, &call));
+    return meg_call_workspace_size(handle, &call, bytes);
+}
+
+meg_status meg_softmax(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
+                       const meg_softmax_options *options, void *workspace,
+                       size_t workspace_bytes) {
+    meg_call call;
+    MEG_TRY(forward_call(handle, x, y, options, &call));
+    return meg_call_execute(handle, &call, workspace, workspace_bytes);
+}
+
+static meg_status backward_inputs(meg_handle *handle, const meg_tensor *y, const meg_tensor *dy,
+                                  const meg_softmax_backward_options *given, meg_call *call) {
+    meg_softmax_backward_options options = backward_defaults;
+    MEG_TRY(meg_call_begin(handle, "softmax_backward", MEG_OP_SOFTMAX_BACKWARD, call));
+    MEG_TRY(meg_read_options(handle, given, &options, sizeof options));
+    MEG_TRY(meg_call_input(handle, call, "y", y));
+    MEG_TRY(check_common(handle, call, options.axis, options.log, options.engine, options.scale));
+    MEG_TRY(meg_call_input(handle, call, "dy", dy));
+    return check_like_first(handle, call);
+}
+
+static meg_status backward_call(meg_handle *handle, const meg_tensor *y, const meg_tensor *dy,
+                                const meg_tensor *dx, const meg_softmax_backward_options *options,
+                                meg_call *call) {
+    MEG_TRY(backward_inputs(handle, y, dy, options, call));
+    MEG_TRY(meg_call_output(handle, call, "dx", dx));
+    return check_like_first(handle, call);
+}
+
+meg_status meg_softmax_backward_layout(meg_handle *handle, const meg_tensor *y,
+                                       const meg_tensor *dy,
+                                       const meg_softmax_backward_options *options,
+                                       meg_tensor *dx) {
+    meg_call call;
+    MEG_TRY(backward_inputs(handle, y, dy, options, &call));
+    return meg_describe(handle, "dx", y->dtype, y->rank, y->shape, dx);
+}
+
+meg_status meg_softmax_backward_workspace_size(meg_handle *handle, const meg_tensor *y,
+                                               const meg_tensor *dy, const meg_tensor *dx,
+                                               const meg_softmax_backward_options *options,
+                                               size_t *bytes) {
+    meg_call call;
+    MEG_TRY(backward_call(handle, y, dy, dx, options, &call));
+    return meg_call_workspace_size(handle, &call, bytes);
+}
+
+meg_status meg_softmax_backward(meg_handle *handle, const meg_tensor *y, const meg_tensor *dy,
+                                const meg_tensor *dx, const meg_softmax_backward_options *options,
+                                void *workspace, size_t workspace_bytes) {
+    meg_call call;
+    MEG_TRY(backward_call(handle, y, dy, dx, options, &call));
+    return meg_call_execute(handle, &call, workspace, workspace_bytes);
+}
