@@ -1,0 +1,15 @@
+set(MEG_CHECK_OPTIONS "" CACHE STRING "Options for the kernel checker under CTest, as a list")
+
+if(MEG_CUDA OR MEG_CUDNN)
+  add_library(meg_test_support STATIC support.c support_cuda.c)
+else()
+  add_library(meg_test_support STATIC support.c support_no_cuda.c)
+endif()
+target_link_libraries(meg_test_support PUBLIC meg_settings megenginelite_static)
+
+file(GLOB checker CONFIGURE_DEPENDS checker/*.c)
+add_executable(meg_check ${checker})
+target_link_libraries(meg_check PRIVATE meg_test_support)
+foreach(op softmax softmax_backward argsort argsort_backward)
+  add_test(NAME check_${op} COMMAND meg_check --op ${op} ${MEG_CHECK_OPTIONS})
+endforeach()

@@ -1,0 +1,144 @@
+/* Lays a trial's rows out in memory, and compares what a kernel left there. */
+#include "tests/checker/checker.h"
+
+typedef enum layout { DENSE, PADDED, ANY } layout;
+
+static void draw_strides(uint64_t *random, layout kind, meg_tensor *tensor) {
+    int order[RANK] = {INNER, AXIS, OUTER, PLANES};
+    for (int i = RANK - 1; kind == ANY && i > 0; i--) {
+        const int other = (int)random_below(random, i + 1), moved = order[i];
+        order[i] = order[other];
+        order[other] = moved;
+    }
+    int64_t stride = kind == ANY && one_in(random, 3) ? 2 : 1;
+    for (int i = 0; i < RANK; i++) {
+        const int d = order[i];
+        tensor->strides[d] = kind == ANY && one_in(random, 4) ? -stride : stride;
+        if (tensor->shape[d] <= 1) continue;
+        stride *= tensor->shape[d];
+        if (kind != DENSE && stride > 16 && one_in(random, 2))
+            stride += one_in(random, 2) ? -stride & 7 : random_below(random, 4);
+        else if (kind != DENSE)
+            stride += random_below(random, 2);
+    }
+}
+
+static void measure(image *im) {
+    const meg_tensor *tensor = &im->tensor;
+    const int64_t size = meg_size_of(tensor->dtype);
+    int64_t low = 0, high = 1;
+    for (int d = 0; d < RANK; d++)
+        *(tensor->strides[d] < 0 ? &low : &high) += (tensor->shape[d] - 1) * tensor->strides[d];
+    const bool empty = tensor->shape[AXIS] == 0;
+    im->origin = empty ? 0 : -low * size;
+    im->bytes = empty ? 0 : (size_t)((high - low) * size);
+}
+
+static int64_t row_count(const trial *t) {
+    return shape_elements(&t->shape) / t->shape.extent[AXIS];
+}
+
+/* The byte offset of a row in the span. */
+static int64_t row_start(const image *im, int64_t row) {
+    const meg_tensor *tensor = &im->tensor;
+    const int64_t inner = row % tensor->shape[INNER], rest = row / tensor->shape[INNER];
+    return im->origin +
+           meg_size_of(tensor->dtype) * (rest / tensor->shape[OUTER] * tensor->strides[PLANES] +
+                                         rest % tensor->shape[OUTER] * tensor->strides[OUTER] +
+                                         inner * tensor->strides[INNER]);
+}
+
+static void copy_row(char *to, int64_t step, const char *from, int64_t length, int size) {
+    if (step == 1) {
+        memcpy(to, from, (size_t)(length * size));
+        return;
+    }
+    for (int64_t i = 0; i < length; i++)
+        for (int byte = 0; byte < size; byte++)
+            to[i * step * size + byte] = from[i * size + byte];
+}
+
+static void paint(const trial *t, const trial_operand *operand, const uint8_t *row_of, image *im) {
+    const int size = meg_size_of(operand->dtype);
+    measure(im);
+    im->content = allocate((int64_t)im->bytes, 1);
+    memset(im->content, POISON, im->bytes);
+    for (int64_t row = 0; im->bytes && row < row_count(t); row++)
+        copy_row(im->content + row_start(im, row), im->tensor.strides[AXIS],
+                 operand->rows + row_of[row] * operand->length * size, operand->length, size);
+}
+
+uint8_t *make_images(trial *t, int alias, image *images) {
+    const int64_t *extent = t->shape.extent;
+    /* A threshold's shape reaches its tier only in the layout that it was found in. */
+    const layout kind = t->shape.tier || one_in(&t->random, 3) ? DENSE
+                        : one_in(&t->random, 2)                ? PADDED
+                                                               : ANY;
+    const bool repeat_outer = kind != DENSE && alias < 0 && one_in(&t->random, 5);
+
+    uint8_t *row_of = allocate(row_count(t), 1);
+    for (int64_t row = 0; row < row_count(t); row++) {
+        const bool repeats = repeat_outer && row / extent[INNER] % extent[OUTER] > 0;
+        row_of[row] =
+            repeats ? row_of[row - extent[INNER]]
+                    : (uint8_t)(row < t->distinct ? row : random_below(&t->random, t->distinct));
+    }
+
+    for (int i = 0; i < t->operands; i++) {
+        const trial_operand *operand = &t->operand[i];
+        meg_tensor *tensor = &images[i].tensor;
+        images[i] = (image){0};
+        if (!operand->dtype) continue;
+        meg_tensor_init(tensor, sizeof *tensor);
+        tensor->dtype = operand->dtype;
+        tensor->rank = RANK;
+        memcpy(tensor->shape, extent, sizeof t->shape.extent);
+        tensor->shape[AXIS] = operand->length;
+        draw_strides(&t->random, one_in(&t->random, 4) ? DENSE : kind, tensor);
+        if (operand->output && alias >= 0) *tensor = images[alias].tensor;
+        if (!operand->output && repeat_outer && one_in(&t->random, 2)) tensor->strides[OUTER] = 0;
+        if (operand->constant && kind != DENSE && i != alias) tensor->strides[AXIS] = 0;
+        paint(t, operand, row_of, &images[i]);
+    }
+    return row_of;
+}
+
+/* All NaNs that arithmetic makes count as equal, but a sort must keep their bits. */
+static bool acceptable(const trial *t, meg_dtype dtype, const char *want, const char *got,
+                       const double *tolerance) {
+    if (memcmp(want, got, meg_dtype_size(dtype)) == 0) return true;
+    if (t->problem.op == MEG_OP_ARGSORT || t->problem.op == MEG_OP_ARGSORT_BACKWARD) return false;
+    const double a = meg_load_float(dtype, want), b = meg_load_float(dtype, got);
+    return (isnan(a) && isnan(b)) || (tolerance && fabs(a - b) <= *tolerance);
+}
+
+bool image_matches(const trial *t, const image *expected, const uint8_t *row_of, const char *got,
+                   const double *tolerance, char *report, size_t report_size) {
+    if (memcmp(expected->content, got, expected->bytes) == 0) return true;
+    const meg_tensor *tensor = &expected->tensor;
+    const int64_t length = tensor->shape[AXIS], size = meg_size_of(tensor->dtype);
+    char *mended = memcpy(allocate((int64_t)expected->bytes, 1), got, expected->bytes);
+    int64_t wrong = 0;
+    for (int64_t row = 0; row < row_count(t); row++) {
+        int64_t at = row_start(expected, row);
+        for (int64_t i = 0; i < length; i++, at += tensor->strides[AXIS] * size) {
+            uint64_t want_bits = 0, got_bits = 0;
+            memcpy(mended + at, expected->content + at, (size_t)size);
+            if (acceptable(t, tensor->dtype, expected->content + at, got + at,
+                           tolerance ? &tolerance[row_of[row] * length + i] : NULL) ||
+                wrong++)
+                continue;
+            memcpy(&want_bits, expected->content + at, (size_t)size);
+            memcpy(&got_bits, got + at, (size_t)size);
+            (void)snprintf(report, report_size,
+                           "row %" PRId64 " element %" PRId64 " is 0x%" PRIx64 ", not 0x%" PRIx64,
+                           row, i, got_bits, want_bits);
+        }
+    }
+    const bool gaps_intact = memcmp(expected->content, mended, expected->bytes) == 0;
+    const size_t used = wrong ? strlen(report) : 0;
+    (void)snprintf(report + used, report_size - used, " (%" PRId64 " wrong%s)", wrong,
+                   gaps_intact ? "" : "; written between elements");
+    free(mended);
+    return !wrong && gaps_intact;
+}

@@ -1,0 +1,259 @@
+/* Softmax and its gradient in the checker: their inputs, models and error bounds. */
+#include "tests/checker/checker.h"
+
+#include "math/softmax.h"
+
+enum { NORMAL, FLAT, WIDE, MASKED, OFFSET, TIES, UNDERFLOWING, TINY, SPECIAL, CONSTANT, PATTERNS };
+
+static double get(const trial *t, int operand, int64_t i) {
+    const meg_dtype dtype = t->shape.dtype;
+    return meg_load_float(dtype, t->operand[operand].rows + i * meg_size_of(dtype));
+}
+
+static void put(trial *t, int operand, int64_t i, double value) {
+    const meg_dtype dtype = t->shape.dtype;
+    meg_store_float(dtype, t->operand[operand].rows + i * meg_size_of(dtype), value);
+}
+
+static void draw_operands(trial *t, int operands) {
+    static const double scales[] = {1, 1, 1, 1, 1, 1, 0.125, 1 / 0.7, -1, -0.3, 0, 0x1p-130, 3e30};
+    const double scale = scales[random_below(&t->random, COUNT_OF(scales))];
+    t->problem.softmax.log = one_in(&t->random, 3);
+    t->problem.softmax.scale = scale;
+    t->pattern = one_in(&t->random, 3) ? NORMAL : (int)random_below(&t->random, PATTERNS);
+    t->operands = operands;
+    for (int i = 0; i < operands; i++)
+        t->operand[i] = (trial_operand){
+            .dtype = t->shape.dtype, .output = i == operands - 1, .length = t->shape.extent[AXIS]};
+    t->operand[operands - 2].constant = t->pattern == CONSTANT;
+}
+
+static double draw_value(uint64_t *random, int pattern, double base) {
+    const double normal = random_normal(random);
+    switch (pattern) {
+    case FLAT:
+        return normal / 64;
+    case WIDE:
+        return normal * 50;
+    case MASKED:
+        return one_in(random, 2) ? -INFINITY : normal * 3;
+    case OFFSET:
+        return base * 1e4 + normal;
+    case TIES:
+        return round(normal);
+    case UNDERFLOWING:
+        return one_in(random, 4) ? 0 : normal * 4 - 83;
+    case TINY:
+        return one_in(random, 2) ? copysign(0, normal) : normal * 1e-39;
+    case CONSTANT:
+        return base;
+    default:
+        return normal * 3;
+    }
+}
+
+static void fill(trial *t, int operand, int pattern) {
+    static const double specials[] = {NAN, -NAN, INFINITY, -INFINITY, 3e38, -3e38, -1e30, 6e4, 90};
+    const int64_t n = t->shape.extent[AXIS];
+    for (int64_t row = 0; row < t->distinct; row++) {
+        const double base = random_normal(&t->random);
+        for (int64_t i = 0; i < n; i++)
+            put(t, operand, row * n + i, draw_value(&t->random, pattern, base));
+        if (pattern != SPECIAL || one_in(&t->random, 3)) continue;
+        const double special = specials[random_below(&t->random, COUNT_OF(specials))];
+        const int64_t places[] = {0, n - 1, random_below(&t->random, n)};
+        const bool everywhere = one_in(&t->random, 4);
+        for (int64_t i = 0; i < (everywhere ? n : 1); i++)
+            put(t, operand, row * n + (everywhere ? i : places[random_below(&t->random, 3)]),
+                special);
+    }
+}
+
+static bool is_f64(const trial *t) { return t->shape.dtype == MEG_DTYPE_F64; }
+
+static double scale_of(const trial *t) {
+    return is_f64(t) ? t->problem.softmax.scale : (float)t->problem.softmax.scale;
+}
+
+/* An operand's rows in f64, for the naive back end to work on without rounding its result. */
+static double *widen(const trial *t, int operand, trial_operand *wide) {
+    const int64_t count = t->distinct * t->shape.extent[AXIS];
+    double *values = allocate(count, sizeof *values);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = get(t, operand, i);
+    wide[operand] = t->operand[operand];
+    wide[operand].dtype = MEG_DTYPE_F64;
+    wide[operand].rows = (char *)values;
+    return values;
+}
+
+static bool within(double got, double want, double bound) {
+    return got == want || (isnan(got) && isnan(want)) || fabs(got - want) <= bound;
+}
+
+static void model_forward(const double *z, int64_t n, bool is_log, float *y) {
+    float max = -INFINITY;
+    bool valid = true;
+    meg_total total = {0, 0};
+    for (int64_t i = 0; i < n; i++) {
+        valid = valid && !isnan(z[i]);
+        max = z[i] > max ? (float)z[i] : max;
+    }
+    for (int64_t i = 0; i < n; i++) {
+        y[i] = meg_weight((float)z[i] - max);
+        total = meg_total_add(total, meg_total_of((uint64_t)llrintf(y[i])));
+    }
+    valid = valid && isfinite(max);
+    const float last = !valid ? NAN : is_log ? meg_total_log(total) : meg_total_reciprocal(total);
+    for (int64_t i = 0; i < n; i++)
+        y[i] = is_log ? ((float)z[i] - max) - last : y[i] * last;
+}
+
+static void draw_forward(trial *t) { draw_operands(t, 2); }
+
+static void expect_forward_row(trial *t, int64_t first, const double *z, const double *want) {
+    const int64_t n = t->shape.extent[AXIS];
+    const bool is_log = t->problem.softmax.log;
+    float *y = allocate(n, sizeof *y);
+    double max = -INFINITY;
+    for (int64_t i = 0; i < n; i++)
+        max = fmax(max, z[i]);
+    if (!is_f64(t)) model_forward(z, n, is_log, y);
+    for (int64_t i = 0, reported = 0; i < n; i++) {
+        /* The bounds of the contract, in units of 2^-23. They hold for rows of up to 2^20. */
+        const double units = is_log ? 16 + 2 * fabs(want[i]) : (16 + fabs(z[i] - max)) * want[i];
+        const double stretch = fmax(1, (double)n * 0x1p-20);
+        put(t, 1, first + i, is_f64(t) ? want[i] : y[i]);
+        if (is_f64(t)) {
+            /* The naive sum is sequential, so its own error grows with the length. */
+            t->tolerance[first + i] = isfinite(units) ? units * (double)n * 0x1p-52 + 1e-300 : 0;
+            continue;
+        }
+        const bool excused =
+            is_log ? y[i] == (float)want[i] : want[i] < 0x1p-120 && y[i] < 0x1p-119;
+        const bool masked = z[i] == -INFINITY;
+        const bool good = masked ? within(y[i], want[i], 0)
+                                 : excused || within(y[i], want[i], units * stretch * 0x1p-23);
+        if (!good && !reported++)
+            fail("the model gives %a for %a, and the naive back end %a", y[i], z[i] - max, want[i]);
+    }
+    free(y);
+}
+
+static void prepare_forward(trial *t, meg_handle *naive) {
+    const int64_t n = t->shape.extent[AXIS], count = t->distinct * n;
+    trial_operand wide[2];
+    fill(t, 0, t->pattern);
+    double *z = widen(t, 0, wide), *want = widen(t, 1, wide);
+    for (int64_t i = 0; i < count; i++)
+        z[i] = is_f64(t) ? z[i] * scale_of(t) : (float)(z[i] * scale_of(t));
+    meg_problem unscaled = t->problem;
+    unscaled.softmax.scale = 1;
+    run_naive(&checked_softmax, naive, &unscaled, t->distinct, wide, 2);
+    if (is_f64(t)) t->tolerance = allocate(count, sizeof *t->tolerance);
+    for (int64_t first = 0; first < count; first += n)
+        expect_forward_row(t, first, z + first, want + first);
+    free(z);
+    free(want);
+}
+
+static meg_status call_forward(meg_handle *handle, const meg_problem *problem,
+                               const meg_tensor *tensors, void *workspace, size_t *bytes) {
+    meg_softmax_options options;
+    meg_softmax_options_init(&options, sizeof options);
+    options.axis = AXIS;
+    options.log = problem->softmax.log;
+    options.scale = problem->softmax.scale;
+    return workspace
+               ? meg_softmax(handle, &tensors[0], &tensors[1], &options, workspace, *bytes)
+               : meg_softmax_workspace_size(handle, &tensors[0], &tensors[1], &options, bytes);
+}
+
+const checked_op checked_softmax = {"softmax",    MEG_OP_SOFTMAX,  MEG_KIND_FLOAT, true,
+                                    draw_forward, prepare_forward, call_forward};
+
+static void draw_backward(trial *t) { draw_operands(t, 3); }
+
+/* The order of math/sum.h, straight from its definition. */
+static double pairwise(const double *y, const double *dy, int64_t n, bool is_log, bool wide) {
+    int64_t half = 1;
+    while (2 * half < n)
+        half *= 2;
+    const double sum = n == 1 ? (is_log ? *dy : *y * *dy)
+                              : pairwise(y, dy, half, is_log, wide) +
+                                    pairwise(y + half, dy + half, n - half, is_log, wide);
+    return wide ? sum : (float)sum;
+}
+
+static double model_backward(const trial *t, double y, double dy, double sum) {
+    const double scale = scale_of(t);
+    if (is_f64(t)) return (t->problem.softmax.log ? fma(-exp(y), sum, dy) : y * (dy - sum)) * scale;
+    return t->problem.softmax.log
+               ? meg_log_softmax_gradient((float)y, (float)dy, (float)sum, (float)scale)
+               : meg_softmax_gradient((float)y, (float)dy, (float)sum, (float)scale);
+}
+
+static void expect_backward_row(trial *t, int64_t first, const double *y, const double *dy,
+                                const double *want) {
+    const int64_t n = t->shape.extent[AXIS];
+    const bool is_log = t->problem.softmax.log;
+    const double sum = pairwise(y, dy, n, is_log, is_f64(t)) + 0.0, scale = fabs(scale_of(t));
+    double magnitude = 0;
+    for (int64_t i = 0; i < n; i++)
+        magnitude += fabs(is_log ? dy[i] : y[i] * dy[i]);
+    for (int64_t i = 0, reported = 0; i < n; i++) {
+        const double dx = model_backward(t, y[i], dy[i], sum);
+        const double factor = is_log ? exp(y[i]) : fabs(y[i]);
+        const double size = factor * magnitude + fabs(dy[i]) * (is_log ? 1 : factor);
+        const double underflow = 0x1p-119 * (1 + magnitude + factor);
+        put(t, 2, first + i, dx);
+        if (t->tolerance) t->tolerance[first + i] = isfinite(size) ? scale * size * 0x1p-48 : 0;
+        /* The bound leaves out overflow. */
+        const bool huge =
+            !(fmax(fmax(size, factor), magnitude + fabs(dy[i])) * fmax(1, scale) < 1e38);
+        const bool good =
+            huge ? isfinite(want[i]) || !isfinite(dx)
+                 : within(dx, want[i], scale * (size * 0x1p-17 + underflow) + 0x1p-149);
+        if (!good && !reported++)
+            fail("the model gives %a for y %a and dy %a, and the naive back end %a", dx, y[i],
+                 dy[i], want[i]);
+    }
+}
+
+static void prepare_backward(trial *t, meg_handle *naive) {
+    const int64_t n = t->shape.extent[AXIS], count = t->distinct * n;
+    const bool is_log = t->problem.softmax.log;
+    const int for_y = t->pattern == CONSTANT ? NORMAL : t->pattern;
+    trial_operand wide[3];
+    fill(t, 0, for_y);
+    fill(t, 1, t->pattern == MASKED ? NORMAL : t->pattern);
+    /* Mostly values that softmax could give; but a caller may pass anything. */
+    for (int64_t i = 0; for_y != SPECIAL && for_y != TINY && i < count; i++)
+        put(t, 0, i, is_log ? -fabs(get(t, 0, i)) : exp(-fabs(get(t, 0, i))));
+    double *y = widen(t, 0, wide), *dy = widen(t, 1, wide), *want = widen(t, 2, wide);
+    meg_problem rounded = t->problem;
+    rounded.softmax.scale = scale_of(t);
+    run_naive(&checked_softmax_backward, naive, &rounded, t->distinct, wide, 3);
+    if (is_f64(t) && is_log) t->tolerance = allocate(count, sizeof *t->tolerance);
+    for (int64_t first = 0; first < count; first += n)
+        expect_backward_row(t, first, y + first, dy + first, want + first);
+    free(y);
+    free(dy);
+    free(want);
+}
+
+static meg_status call_backward(meg_handle *handle, const meg_problem *problem,
+                                const meg_tensor *tensors, void *workspace, size_t *bytes) {
+    const meg_tensor *y = &tensors[0], *dy = &tensors[1], *dx = &tensors[2];
+    meg_softmax_backward_options options;
+    meg_softmax_backward_options_init(&options, sizeof options);
+    options.axis = AXIS;
+    options.log = problem->softmax.log;
+    options.scale = problem->softmax.scale;
+    return workspace ? meg_softmax_backward(handle, y, dy, dx, &options, workspace, *bytes)
+                     : meg_softmax_backward_workspace_size(handle, y, dy, dx, &options, bytes);
+}
+
+const checked_op checked_softmax_backward = {
+    "softmax_backward", MEG_OP_SOFTMAX_BACKWARD, MEG_KIND_FLOAT, true,
+    draw_backward,      prepare_backward,        call_backward};

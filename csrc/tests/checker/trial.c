@@ -1,0 +1,268 @@
+/* Runs one trial on every subject and tier. */
+#include "tests/checker/checker.h"
+
+#include "core/fenv.h"
+#include "core/tensor.h"
+
+enum {
+    MARGIN = 256,
+    WORKSPACE = MEG_MAX_OPERANDS,
+    DISTINCT_ELEMENTS = 1 << 13,
+    MOST_DISTINCT = 61
+};
+
+void bench_open(bench *b, int64_t max_elements) {
+    /* Strides can spread a small tensor widely; a sort's scratch is a few times its input. */
+    const size_t operand = (size_t)max_elements * 8 + ((size_t)64 << 20);
+    for (int s = 0; s < b->subject_count; s++) {
+        const meg_handle *handle = b->subjects[s].handle;
+        arena *arenas = b->arenas[on_gpu(handle)];
+        for (int i = 0; i <= WORKSPACE; i++)
+            if (!arenas[i].begin)
+                arenas[i] = arena_make(handle, operand * (i == WORKSPACE ? 5 : 1));
+    }
+}
+
+void run_naive(const checked_op *op, meg_handle *naive, const meg_problem *options, int64_t rows,
+               const trial_operand *operands, int count) {
+    meg_tensor tensors[MEG_MAX_OPERANDS] = {0};
+    for (int i = 0; i < count; i++) {
+        const int64_t extent[RANK] = {1, rows, operands[i].length, 1};
+        if (!operands[i].dtype) continue;
+        meg_tensor_init(&tensors[i], sizeof tensors[i]);
+        REQUIRE(meg_tensor_dense(naive, operands[i].rows, operands[i].dtype, RANK, extent,
+                                 &tensors[i]) == MEG_OK);
+    }
+    size_t bytes = 0;
+    REQUIRE(op->call(naive, options, tensors, NULL, &bytes) == MEG_OK);
+    void *workspace = allocate((int64_t)bytes, 1);
+    REQUIRE(op->call(naive, options, tensors, workspace, &bytes) == MEG_OK);
+    free(workspace);
+}
+
+/* A span in an arena, and the poisoned bytes around it that lie inside the arena. */
+typedef struct place {
+    char *begin;
+    size_t bytes, before, after;
+} place;
+
+/* Against either guard page, or else aligned as an allocation is. */
+static place draw_place(uint64_t *random, arena a, size_t bytes, size_t unit, bool aligned) {
+    REQUIRE(bytes + (size_t)4 * MARGIN <= (size_t)(a.end - a.begin));
+    char *begin = a.begin + (one_in(random, 2) ? MARGIN : 0);
+    if (!aligned)
+        begin =
+            one_in(random, 2) ? a.end - bytes : a.begin + (size_t)random_below(random, 17) * unit;
+    return (place){begin, bytes, (size_t)meg_min(MARGIN, begin - a.begin),
+                   (size_t)meg_min(MARGIN, a.end - (begin + bytes))};
+}
+
+static size_t whole(place p) { return p.before + p.bytes + p.after; }
+
+static bool all_are(const char *bytes, size_t count, uint8_t value) {
+    for (size_t i = 0; i < count; i++)
+        if ((uint8_t)bytes[i] != value) return false;
+    return true;
+}
+
+typedef struct run {
+    const checked_op *op;
+    trial *trial;
+    image images[MEG_MAX_OPERANDS];
+    uint8_t *row_of;
+    int alias;
+    char *settled[2]; /* where there is a tolerance: each device's first result */
+    meg_handle *handle;
+    meg_tensor tensors[MEG_MAX_OPERANDS];
+    place places[MEG_MAX_OPERANDS + 1];
+    uint8_t garbage;
+    char report[MEG_MESSAGE_SIZE + 64];
+} run;
+
+static meg_status execute(void *argument) {
+    run *r = argument;
+    place *workspace = &r->places[WORKSPACE];
+    return r->op->call(r->handle, &r->trial->problem, r->tensors, workspace->begin,
+                       &workspace->bytes);
+}
+
+static void place_all(const bench *b, run *r, size_t workspace_bytes) {
+    trial *t = r->trial;
+    const arena *arenas = b->arenas[on_gpu(r->handle)];
+    const bool aligned = one_in(&t->random, 2);
+    for (int i = 0; i < t->operands; i++) {
+        const trial_operand *operand = &t->operand[i];
+        place *p = &r->places[i];
+        if (!operand->dtype) continue;
+        if (operand->output && r->alias >= 0) {
+            *p = r->places[r->alias];
+        } else {
+            *p = draw_place(&t->random, arenas[i], r->images[i].bytes,
+                            meg_dtype_size(operand->dtype), aligned);
+            REQUIRE(meg_memset(r->handle, p->begin - p->before, POISON, whole(*p)) == MEG_OK);
+            if (!operand->output) upload(r->handle, p->begin, r->images[i].content, p->bytes);
+        }
+        r->tensors[i].data = p->begin + r->images[i].origin;
+    }
+    static const uint8_t garbage[] = {0x00, 0xFF, 0x01, 0x7F, 0xA5};
+    const place p = draw_place(&t->random, arenas[WORKSPACE], workspace_bytes, 1, false);
+    r->garbage = garbage[random_below(&t->random, COUNT_OF(garbage))];
+    r->places[WORKSPACE] = p;
+    REQUIRE(meg_memset(r->handle, p.begin - p.before, r->garbage, whole(p)) == MEG_OK);
+}
+
+/* Calls with subnormals flushed and rounding towards zero, which must change nothing. */
+static meg_status execute_in_odd_mode(run *r) {
+#if defined(__x86_64__) || defined(__aarch64__)
+    const meg_fenv odd = MEG_FENV_DEFAULT ? MEG_FENV_DEFAULT | 0xE040 : 0x1C00000;
+    meg_fenv_write(odd);
+    const meg_status status = execute(r);
+    const meg_fenv left = meg_fenv_read();
+    meg_fenv_write(MEG_FENV_DEFAULT);
+    EXPECT((left & MEG_FENV_CONTROL) == odd);
+    return status;
+#else
+    return execute(r);
+#endif
+}
+
+static meg_status execute_as_graph(run *r) {
+    void *graph = graph_capture(r->handle, execute, r);
+    if (!graph) return MEG_ERR_DEVICE;
+    graph_replay(r->handle, graph);
+    /* The second replay finds what the first left in the workspace. */
+    if (r->alias < 0) graph_replay(r->handle, graph);
+    graph_destroy(graph);
+    return MEG_OK;
+}
+
+static bool margins_intact(const run *r, place p, uint8_t value) {
+    char margins[2 * MARGIN];
+    download(r->handle, margins, p.begin - p.before, p.before);
+    download(r->handle, margins + p.before, p.begin + p.bytes, p.after);
+    return all_are(margins, p.before + p.after, value);
+}
+
+static bool verify_operand(run *r, int i) {
+    const trial *t = r->trial;
+    const place p = r->places[i];
+    const bool inexact = t->operand[i].output && t->tolerance;
+    char **settled = &r->settled[on_gpu(r->handle)];
+    image expected = r->images[i];
+    if (inexact && *settled) expected.content = *settled;
+
+    char *copy = allocate((int64_t)whole(p), 1), *got = copy + p.before;
+    download(r->handle, copy, p.begin - p.before, whole(p));
+    const int used = snprintf(r->report, sizeof r->report, "operand %d: ", i);
+    char *report = r->report + used;
+    const size_t room = sizeof r->report - (size_t)used;
+    bool good = image_matches(t, &expected, r->row_of, got,
+                              inexact && !*settled ? t->tolerance : NULL, report, room);
+    if (good && !(all_are(copy, p.before, POISON) && all_are(got + p.bytes, p.after, POISON))) {
+        (void)snprintf(report, room, "written outside its span");
+        good = false;
+    }
+    if (good && inexact && !*settled)
+        *settled = memcpy(allocate((int64_t)p.bytes, 1), got, p.bytes);
+    free(copy);
+    return good;
+}
+
+static bool verify(run *r, meg_status status) {
+    const trial *t = r->trial;
+    if (status != MEG_OK || meg_synchronize(r->handle) != MEG_OK) {
+        (void)snprintf(r->report, sizeof r->report, "%s", meg_handle_last_error(r->handle));
+        return false;
+    }
+    for (int i = 0; i < t->operands; i++)
+        if (t->operand[i].dtype && i != r->alias && !verify_operand(r, i)) return false;
+    (void)snprintf(r->report, sizeof r->report, "written outside the workspace");
+    return margins_intact(r, r->places[WORKSPACE], r->garbage);
+}
+
+static void describe(const run *r) {
+    const trial *t = r->trial;
+    printf("  %s %s, pattern %d, in place over %d", meg_dtype_name(t->shape.dtype),
+           meg_format_list(t->shape.extent, RANK).text, t->pattern, r->alias);
+    if (r->op->kinds == MEG_KIND_FLOAT)
+        printf(", log %d, scale %g", t->problem.softmax.log, t->problem.softmax.scale);
+    if (r->op->op == MEG_OP_ARGSORT) printf(", descending %d", t->problem.argsort.descending);
+    for (int i = 0; i < t->operands; i++)
+        if (t->operand[i].dtype)
+            printf("; %s %s at +%d", meg_dtype_name(t->operand[i].dtype),
+                   MEG_STRIDES_TEXT(&r->tensors[i]), (int)((uintptr_t)r->tensors[i].data % 64));
+    printf("\n");
+    (void)fflush(stdout);
+}
+
+/* Returns whether the handle's forced tier takes the problem. */
+static bool run_tier(const bench *b, run *r, const subject *on, const char *label) {
+    trial *t = r->trial;
+    meg_handle *handle = r->handle = on->handle;
+    size_t bytes;
+    for (int i = 0; i < t->operands; i++) {
+        r->tensors[i] = r->images[i].tensor;
+        r->tensors[i].device_type = handle->device_type;
+    }
+    if (r->op->call(handle, &t->problem, r->tensors, NULL, &bytes) != MEG_OK) return false;
+    if (!handle->forced_tier) return true;
+    place_all(b, r, bytes);
+    if (b->verbose) {
+        printf("%s on %s, tier %s\n", label, on->name, handle->forced_tier->name);
+        describe(r);
+    }
+    const bool unusual = one_in(&t->random, 4);
+    const meg_status status =
+        on_gpu(handle) ? (unusual || b->always_capture ? execute_as_graph(r) : execute(r))
+                       : (unusual ? execute_in_odd_mode(r) : execute(r));
+    if (!verify(r, status)) {
+        fail("%s on %s, tier %s: %s", label, on->name, handle->forced_tier->name, r->report);
+        describe(r);
+    }
+    return true;
+}
+
+static void run_subject(const bench *b, run *r, int s, const char *label,
+                        int64_t runs[][MAX_SUBJECTS]) {
+    const subject *on = &b->subjects[s];
+    const meg_tier *const *tiers = tiers_of(on->handle, r->op->op), *only = r->trial->shape.tier;
+    if (!run_tier(b, r, on, label)) fail("%s: %s", label, meg_handle_last_error(on->handle));
+    for (int i = 0; tiers[i]; i++) {
+        if (only && tiers[i] != only) continue;
+        if (b->only_tier && strcmp(tiers[i]->name, b->only_tier) != 0) continue;
+        REQUIRE(i < MAX_TIERS);
+        on->handle->forced_tier = tiers[i];
+        runs[i][s] += run_tier(b, r, on, label);
+        on->handle->forced_tier = NULL;
+    }
+}
+
+void run_trial(bench *b, const checked_op *op, const shape *s, uint64_t seed, const char *label,
+               int64_t runs[][MAX_SUBJECTS]) {
+    const int64_t length = s->extent[AXIS];
+    trial t = {.shape = *s, .random = seed, .problem.op = op->op};
+    t.distinct =
+        meg_min(shape_elements(s) / length, meg_min(MOST_DISTINCT, 2 + DISTINCT_ELEMENTS / length));
+    op->draw(&t);
+    for (trial_operand *o = t.operand; o < t.operand + t.operands; o++)
+        o->rows = allocate(t.distinct * o->length, 8);
+    const int failures_before = failures;
+    op->prepare(&t, b->naive);
+    if (failures > failures_before) printf("  in %s\n", label);
+
+    run r = {.op = op, .trial = &t, .alias = -1};
+    if (op->in_place && one_in(&t.random, 4))
+        r.alias = (int)random_below(&t.random, t.operands - 1);
+    r.row_of = make_images(&t, r.alias, r.images);
+    for (int i = 0; i < b->subject_count; i++)
+        run_subject(b, &r, i, label, runs);
+
+    for (int i = 0; i < t.operands; i++) {
+        free(t.operand[i].rows);
+        free(r.images[i].content);
+    }
+    free(t.tolerance);
+    free(r.row_of);
+    free(r.settled[0]);
+    free(r.settled[1]);
+}
