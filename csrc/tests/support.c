@@ -47,13 +47,17 @@ meg_handle *open_handle(meg_backend backend, meg_isa isa, int32_t threads) {
     return handle;
 }
 
-bool have_cuda(void) {
-    if (meg_cuda_device_count() > 0) return true;
+void skip_gpu_tests(const char *reason) {
     const char *required = getenv("MEG_REQUIRE_CUDA");
     if (required && strcmp(required, "1") == 0)
-        fail("MEG_REQUIRE_CUDA=1, but this build or machine has no CUDA device");
+        fail("MEG_REQUIRE_CUDA=1, but %s", reason);
     else
-        printf("SKIPPED the GPU tests: this build or machine has no CUDA device\n");
+        printf("SKIPPED the GPU tests: %s\n", reason);
+}
+
+bool have_cuda(void) {
+    if (meg_cuda_device_count() > 0) return true;
+    skip_gpu_tests("this build or machine has no CUDA device");
     return false;
 }
 

@@ -53,8 +53,13 @@ enum { MAX_SUBJECTS = 12 };
 
 meg_handle *open_handle(meg_backend backend, meg_isa isa, int32_t threads);
 
-/* Whether there is a GPU. If not, says that its tests are skipped; under MEG_REQUIRE_CUDA=1, that
- * is a failure. */
+/* What main returns, for CTest, when it could run nothing. */
+enum { EXIT_SKIPPED = 77 };
+
+/* Says so; under MEG_REQUIRE_CUDA=1, that is a failure. */
+void skip_gpu_tests(const char *reason);
+
+/* Whether there is a GPU. If not, skips its tests. */
 bool have_cuda(void);
 
 /* Each of these appends to `subjects` and returns the new count. */

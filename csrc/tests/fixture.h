@@ -1,0 +1,51 @@
+/* Short-lived tensors and whole calls, for tests that spell out their inputs. */
+#ifndef MEG_TESTS_FIXTURE_H
+#define MEG_TESTS_FIXTURE_H
+
+#include "tests/support.h"
+
+/* A dense rows x columns tensor on the handle's device, holding `values`, or 0xFF bytes if that is
+ * NULL. It lives until fixture_release. */
+meg_tensor matrix(meg_handle *handle, meg_dtype dtype, int64_t rows, int64_t columns,
+                  const void *values);
+
+/* Zeroed host memory that lives until fixture_release. */
+void *temporary(int64_t count, size_t size);
+
+/* A temporary copy of a dense tensor. */
+void *fetch(meg_handle *handle, const meg_tensor *tensor);
+bool holds(meg_handle *handle, const meg_tensor *tensor, const void *expected);
+bool untouched(meg_handle *handle, const meg_tensor *tensor);
+
+void fixture_release(meg_handle *handle);
+
+/* Each sizes and allocates a workspace, then executes. */
+meg_status softmax(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
+                   const meg_softmax_options *options);
+meg_status softmax_backward(meg_handle *handle, const meg_tensor *y, const meg_tensor *dy,
+                            const meg_tensor *dx, const meg_softmax_backward_options *options);
+meg_status argsort(meg_handle *handle, const meg_tensor *x, const meg_tensor *values,
+                   const meg_tensor *indices, bool descending);
+meg_status argsort_backward(meg_handle *handle, const meg_tensor *dy, const meg_tensor *indices,
+                            const meg_tensor *dx);
+
+/* The call must return `status` and leave a message that contains `text`. */
+#define REFUSED(handle, call, status, text)                                                        \
+    expect_refusal(handle, call, status, text, __FILE__, __LINE__)
+void expect_refusal(meg_handle *handle, meg_status got, meg_status status, const char *text,
+                    const char *file, int line);
+
+typedef struct test {
+    const char *name;
+    void (*run)(meg_handle *handle);
+} test;
+
+#define TEST(function) {#function, function}
+
+/* Runs each test on each subject, then destroys the subjects. Returns main's result. */
+int run_tests(const test *tests, size_t count, subject *subjects, int subject_count);
+
+/* The naive back end, every instruction set and CUDA. */
+int open_all_subjects(subject *subjects);
+
+#endif
