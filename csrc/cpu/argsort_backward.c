@@ -1,3 +1,200 @@
+/* Argsort's gradient: check every index, then clear dx and scatter dy into it.
+ *
+ * A thread clears and fills a few rows at a time, so that the scatter finds them in its cache. On
+ * an inner axis those rows are neighbours, and the loop runs across them to use whole cache lines.
+ * When there are too few rows for the threads, they share each step of each row instead. */
 #include "cpu/cpu.h"
 
-const meg_tier *const meg_cpu_argsort_backward_tiers[] = {NULL};
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "core/indices.h"
+#include "cpu/sort.h"
+
+enum {
+    GRAIN = 16384, /* elements for a thread: about 10 µs, several times the cost of waking it */
+    PATCH = 4096,  /* elements of short rows to take at a time, so that dx stays in the L1 cache */
+    ACROSS = 32    /* the fewest rows to take at a time on an inner axis: two cache lines of f32 */
+};
+
+enum { DY, INDICES, DX };
+enum { TASKS, SHARED }; /* the plan's parameters */
+enum { CHECK = 1, CLEAR = 2, SCATTER = 4 };
+
+typedef struct call {
+    const meg_problem *problem;
+    int tasks;
+    bool shared; /* each task takes a part of every row */
+    int steps;
+    atomic_bool bad_index;
+} call;
+
+/* Part of an operand, in the order in which to loop over it. */
+typedef struct patch {
+    char *data;
+    int64_t outer, inner;           /* extents */
+    int64_t outer_step, inner_step; /* in elements */
+} patch;
+
+static bool runs_across(const meg_rows *rows) {
+    const meg_operand *dx = &rows->operand[DX];
+    return rows->length < 4 || (llabs(dx->stride[rows->rank - 1]) < llabs(dx->step) &&
+                                rows->extent[rows->rank - 1] >= 4);
+}
+
+/* Elements [begin, end) of `count` rows that are neighbours on the last batch dimension. */
+static patch patch_of(const meg_rows *rows, int operand, int64_t row, int64_t count, int64_t begin,
+                      int64_t end) {
+    const meg_operand *o = &rows->operand[operand];
+    const int64_t stride = o->stride[rows->rank - 1];
+    char *const data = meg_element(rows, operand, row, begin);
+    return runs_across(rows) ? (patch){data, end - begin, count, o->step, stride}
+                             : (patch){data, count, end - begin, stride, o->step};
+}
+
+/* Makes one run of a patch whose runs follow each other. */
+static patch joined(patch p) {
+    return p.outer_step == p.inner * p.inner_step
+               ? (patch){p.data, 1, p.outer * p.inner, 0, p.inner_step}
+               : p;
+}
+
+/* An index outside [-1, last] makes index + 1 or last - index negative. Unlike a comparison, that
+ * vectorises at either width on every processor. */
+MEG_INLINE bool any_outside(int size, const char *indices, int64_t step, int64_t count,
+                            uint64_t last) {
+    uint32_t narrow = 0;
+    uint64_t wide = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t index = meg_load_bits(indices, size, i * step);
+        narrow |= ((uint32_t)index + 1) | ((uint32_t)last - (uint32_t)index);
+        wide |= (index + 1) | (last - index);
+    }
+    return size == 4 ? narrow >> 31 : wide >> 63;
+}
+
+/* Errs towards true, for i32 indices near 2^31. */
+static bool may_be_outside(patch p, int size, int64_t length) {
+    const uint64_t last = (uint64_t)(size == 4 ? meg_min(length, INT32_MAX) : length) - 1;
+    bool outside = false;
+    for (int64_t i = 0; i < p.outer; i++) {
+        const char *const run = p.data + i * p.outer_step * size;
+        if (p.inner_step != 1)
+            outside |= any_outside(size, run, p.inner_step, p.inner, last);
+        else if (size == 4)
+            outside |= any_outside(4, run, 1, p.inner, last);
+        else
+            outside |= any_outside(8, run, 1, p.inner, last);
+    }
+    return outside;
+}
+
+MEG_INLINE void clear(int size, patch p) {
+    for (int64_t i = 0; i < p.outer; i++) {
+        char *const run = p.data + i * p.outer_step * size;
+        if (p.inner_step == 1)
+            memset(run, 0, (size_t)(p.inner * size));
+        else
+            for (int64_t j = 0; j < p.inner; j++)
+                meg_store_bits(run, size, j * p.inner_step, 0);
+    }
+}
+
+/* Atomic, since threads that share a row may meet equal indices. It is a plain store everywhere. */
+MEG_INLINE void store_shared(void *to, int size, int64_t i, uint64_t bits) {
+    if (size == 1) __atomic_store_n((uint8_t *)to + i, (uint8_t)bits, __ATOMIC_RELAXED);
+    if (size == 2) __atomic_store_n((uint16_t *)to + i, (uint16_t)bits, __ATOMIC_RELAXED);
+    if (size == 4) __atomic_store_n((uint32_t *)to + i, (uint32_t)bits, __ATOMIC_RELAXED);
+    if (size == 8) __atomic_store_n((uint64_t *)to + i, bits, __ATOMIC_RELAXED);
+}
+
+/* `dx` moves from row to row and stands still along a row, where an index is `step` elements. */
+MEG_INLINE void scatter(int size, meg_dtype index_dtype, patch dy, patch indices, patch dx,
+                        int64_t step) {
+    const int index_size = meg_size_of(index_dtype);
+    for (int64_t i = 0; i < dy.outer; i++)
+#pragma GCC unroll 2
+        for (int64_t j = 0; j < dy.inner; j++) {
+            const int64_t at = i * indices.outer_step + j * indices.inner_step;
+            const int64_t index = meg_load_index(index_dtype, indices.data + at * index_size);
+            if (index >= 0)
+                store_shared(dx.data, size, i * dx.outer_step + j * dx.inner_step + index * step,
+                             meg_load_bits(dy.data, size, i * dy.outer_step + j * dy.inner_step));
+        }
+}
+
+static void scatter_rows(const meg_rows *rows, int64_t row, int64_t count, int64_t begin,
+                         int64_t end) {
+    const int size = meg_size_of(rows->operand[DX].dtype);
+    const int64_t step = rows->operand[DX].step;
+    const patch dy = patch_of(rows, DY, row, count, begin, end);
+    const patch indices = patch_of(rows, INDICES, row, count, begin, end);
+    patch dx = patch_of(rows, DX, row, count, 0, 0);
+    *(runs_across(rows) ? &dx.outer_step : &dx.inner_step) = 0;
+    if (rows->operand[INDICES].dtype == MEG_DTYPE_I32)
+        MEG_WITH_SIZE(size, scatter, MEG_DTYPE_I32, dy, indices, dx, step);
+    else
+        MEG_WITH_SIZE(size, scatter, MEG_DTYPE_I64, dy, indices, dx, step);
+}
+
+/* Where a task's part of `total` begins if the tasks split it, and else the matching end. */
+static int64_t bound(const call *c, bool split, int64_t total, int task, int side) {
+    return split ? meg_cpu_share(total, c->tasks, task + side) : side * total;
+}
+
+static void run_steps(void *argument, int32_t task) {
+    call *c = argument;
+    const meg_rows *rows = &c->problem->rows;
+    const int64_t n = rows->length, k = c->problem->argsort_backward.k;
+    const int64_t begin = bound(c, c->shared, k, task, 0), end = bound(c, c->shared, k, task, 1);
+    const int64_t extent = rows->extent[rows->rank - 1];
+    const int64_t most = meg_max(PATCH / n, runs_across(rows) ? ACROSS : 1);
+    const int64_t last = bound(c, !c->shared, rows->count, task, 1);
+    for (int64_t row = bound(c, !c->shared, rows->count, task, 0), count; row < last;
+         row += count) {
+        count = meg_min(meg_min(most, last - row), extent - row % extent);
+        if (c->steps & CHECK && begin < end &&
+            may_be_outside(joined(patch_of(rows, INDICES, row, count, begin, end)),
+                           meg_size_of(rows->operand[INDICES].dtype), n))
+            atomic_store(&c->bad_index, true);
+        if (c->steps & CLEAR) {
+            const patch dx = patch_of(rows, DX, row, count, bound(c, c->shared, n, task, 0),
+                                      bound(c, c->shared, n, task, 1));
+            MEG_WITH_SIZE(meg_size_of(rows->operand[DX].dtype), clear, joined(dx));
+        }
+        if (c->steps & SCATTER && begin < end) scatter_rows(rows, row, count, begin, end);
+    }
+}
+
+static void run_pass(meg_handle *handle, call *c, int steps) {
+    c->steps = steps;
+    meg_cpu_parallel(handle, c->tasks, run_steps, c);
+}
+
+static meg_fit plan_scatter(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    const meg_rows *rows = &problem->rows;
+    const int tasks = meg_cpu_tasks(handle, rows->count * rows->length, GRAIN);
+    /* Threads that share a row fight over its cache lines, unless it is far larger than a cache. */
+    const bool shared = 2 * rows->count <= tasks && rows->length >= 16 * (int64_t)GRAIN;
+    plan->param[TASKS] = shared ? tasks : meg_min(tasks, rows->count);
+    plan->param[SHARED] = shared;
+    plan->variant = runs_across(rows) + 2 * (plan->param[TASKS] > 1) + 4 * shared;
+    return MEG_FIT_BEST;
+}
+
+static meg_status run_scatter(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
+                              char *workspace) {
+    const meg_rows *rows = &problem->rows;
+    call c = {.problem = problem, .tasks = (int)plan->param[TASKS], .shared = plan->param[SHARED]};
+    run_pass(handle, &c, CHECK);
+    if (atomic_load(&c.bad_index))
+        MEG_TRY(meg_check_indices(handle, rows, INDICES, problem->argsort_backward.k, -1,
+                                  rows->length));
+    if (c.shared) run_pass(handle, &c, CLEAR);
+    run_pass(handle, &c, c.shared ? SCATTER : CLEAR | SCATTER);
+    return MEG_OK;
+}
+
+static const meg_tier scatter_tier = {"scatter", plan_scatter, run_scatter};
+
+const meg_tier *const meg_cpu_argsort_backward_tiers[] = {&scatter_tier, NULL};

@@ -1,0 +1,141 @@
+/* The steps of a stable sort that each instruction set supplies, and the data that they work on.
+ *
+ * All of them order 32-bit keys. A 64-bit key is first cut to the top 32 bits of its distance from
+ * the row's smallest; elements that then tie are sorted again by the bottom 32. */
+#ifndef MEG_CPU_SORT_H
+#define MEG_CPU_SORT_H
+
+#include "math/key.h"
+
+enum {
+    MEG_SORT_BLOCK = 2048, /* the most keys in a block: it and its words fill a 32 KiB L1 cache */
+    MEG_SORT_SLACK = 32    /* keys past the end of an array that a vector may read or write */
+};
+
+/* How an element's bits become its key: math/key.h, as data. */
+typedef struct meg_sort_format {
+    int size;          /* of an element */
+    int index_size;    /* of an index in the output */
+    uint64_t infinity; /* the bits of +inf, or 0 for an integer */
+    uint64_t flip;     /* inverts a signed integer's top bit, and all bits to descend */
+} meg_sort_format;
+
+/* One row with any steps, or the first of several dense ones. */
+typedef struct meg_sort_row {
+    meg_sort_format format;
+    const char *x;
+    char *values; /* may be NULL */
+    char *indices;
+    int64_t x_step, values_step, indices_step; /* in elements */
+    /* 64-bit elements are sorted by (key - base) >> cut. For the others `cut` is 0. */
+    uint64_t base;
+    int cut;
+} meg_sort_row;
+
+/* The smallest and the largest of some keys. */
+typedef struct meg_sort_range {
+    uint64_t low, high;
+} meg_sort_range;
+
+/* Rows that are sorted within the L1 cache, one after another in each array. */
+typedef struct meg_sort_block {
+    _Alignas(64) uint32_t keys[MEG_SORT_BLOCK + MEG_SORT_SLACK];
+    uint32_t sorted[MEG_SORT_BLOCK + MEG_SORT_SLACK];
+    uint32_t order[MEG_SORT_BLOCK + MEG_SORT_SLACK]; /* where in its row each sorted key was */
+} meg_sort_block;
+
+typedef struct meg_sort_item {
+    uint32_t key, index;
+} meg_sort_item;
+
+/* Part of a long row: items, or if that is NULL, bare keys whose positions are their indices. */
+typedef struct meg_sort_source {
+    meg_sort_item *items;
+    const uint32_t *keys;
+} meg_sort_source;
+
+/* A key's bin is (key - low) >> shift. */
+typedef struct meg_sort_digit {
+    uint32_t low;
+    int shift;
+} meg_sort_digit;
+
+/* Every count is at least 1. */
+typedef struct meg_argsort_kernels {
+    /* The range of the full keys of 64-bit elements. */
+    meg_sort_range (*measure_wide)(const meg_sort_row *row, int64_t begin, int64_t count);
+    /* Writes elements' keys, in whole vectors. */
+    meg_sort_range (*encode)(const meg_sort_row *row, int64_t begin, int64_t count, uint32_t *keys);
+    /* The range of items' keys. Unless `keys` is NULL, copies them there. */
+    meg_sort_range (*measure)(const meg_sort_item *items, int64_t count, uint32_t *keys);
+    /* Fills `sorted` and `order` from `keys`. With `length` rounded up to a power of two, the rows
+     * must still fit a block. */
+    void (*sort)(meg_sort_block *block, int rows, int length, meg_sort_range range);
+    /* Writes `order` and the values of `sorted`, which it spoils, from `position` of the outputs.
+     */
+    void (*emit)(const meg_sort_row *row, int64_t position, meg_sort_block *block, int rows,
+                 int length);
+    /* Adds to the count of each key's bin. */
+    void (*count)(meg_sort_source source, int64_t begin, int64_t end, meg_sort_digit digit,
+                  uint32_t *counts);
+    /* Appends each key and its index to to[cursors[bucket_of[its bin]]++]. */
+    void (*scatter)(meg_sort_source source, int64_t begin, int64_t end, meg_sort_digit digit,
+                    const uint16_t *bucket_of, uint32_t *cursors, meg_sort_item *to);
+} meg_argsort_kernels;
+
+/* How many bits it takes to write `value`. */
+MEG_INLINE int meg_bit_width(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
+
+/* How far distances within `range` must be shifted to fit `bits` bits. */
+MEG_INLINE int meg_sort_excess(meg_sort_range range, int bits) {
+    return (int)meg_max(meg_bit_width(range.high - range.low) - bits, 0);
+}
+
+MEG_INLINE meg_sort_range meg_sort_union(meg_sort_range a, meg_sort_range b) {
+    return (meg_sort_range){a.low < b.low ? a.low : b.low, a.high > b.high ? a.high : b.high};
+}
+
+/* The key of an element of `size` bytes, given as its zero-extended bits. */
+MEG_INLINE uint64_t meg_sort_key(const meg_sort_format *format, int size, uint64_t bits) {
+    if (format->infinity && size == 8) return meg_key_f64(bits) ^ format->flip;
+    if (format->infinity)
+        bits = meg_float_key32((uint32_t)bits, 1u << (8 * size - 1), (uint32_t)format->infinity);
+    return bits ^ format->flip;
+}
+
+/* Element `i` of an array of `size`-byte elements, zero-extended. */
+MEG_INLINE uint64_t meg_load_bits(const void *from, int size, int64_t i) {
+    if (size == 1) return ((const uint8_t *)from)[i];
+    if (size == 2) return ((const uint16_t *)from)[i];
+    if (size == 4) return ((const uint32_t *)from)[i];
+    return ((const uint64_t *)from)[i];
+}
+
+MEG_INLINE void meg_store_bits(void *to, int size, int64_t i, uint64_t bits) {
+    if (size == 1) ((uint8_t *)to)[i] = (uint8_t)bits;
+    if (size == 2) ((uint16_t *)to)[i] = (uint16_t)bits;
+    if (size == 4) ((uint32_t *)to)[i] = (uint32_t)bits;
+    if (size == 8) ((uint64_t *)to)[i] = bits;
+}
+
+/* Calls an inline function with the element size as its first argument, and a constant. */
+#define MEG_WITH_SIZE(size, function, ...)                                                         \
+    ((size) == 4   ? function(4, __VA_ARGS__)                                                      \
+     : (size) == 8 ? function(8, __VA_ARGS__)                                                      \
+     : (size) == 2 ? function(2, __VA_ARGS__)                                                      \
+                   : function(1, __VA_ARGS__))
+
+/* Moves the key at `at`, with its index, down into the sorted keys before it. Returns how far. */
+MEG_INLINE int meg_sort_insert(uint32_t *keys, uint32_t *order, int at) {
+    const uint32_t key = keys[at], index = order[at];
+    int to = at;
+    for (; to > 0 && keys[to - 1] > key; to--) {
+        keys[to] = keys[to - 1];
+        order[to] = order[to - 1];
+    }
+    keys[to] = key;
+    order[to] = index;
+    return at - to;
+}
+
+#endif
