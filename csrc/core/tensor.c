@@ -140,15 +140,6 @@ meg_status meg_check_same_shape(meg_handle *handle, const meg_argument *a, const
                    b->name, MEG_SHAPE_TEXT(b->tensor));
 }
 
-meg_status meg_check_axis(meg_handle *handle, const meg_argument *argument, int32_t *axis) {
-    const int32_t rank = argument->tensor->rank;
-    if (*axis < -rank || *axis >= rank)
-        return INVALID("axis %d is out of range for %s with shape %s", *axis, argument->name,
-                       MEG_SHAPE_TEXT(argument->tensor));
-    if (*axis < 0) *axis += rank;
-    return MEG_OK;
-}
-
 typedef struct span {
     uintptr_t begin, end;
 } span;

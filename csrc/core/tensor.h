@@ -29,9 +29,6 @@ enum { MEG_NO_AXIS = -1 };
 meg_status meg_check_same_shape(meg_handle *handle, const meg_argument *a, const meg_argument *b,
                                 int free_axis);
 
-/* Checks `*axis` and moves it into [0, rank). */
-meg_status meg_check_axis(meg_handle *handle, const meg_argument *argument, int32_t *axis);
-
 /* Checks the pointers of checked arguments, and that nothing written meets anything else. With
  * `in_place`, an output may be exactly an input. Arguments without a tensor are passed over. */
 meg_status meg_check_memory(meg_handle *handle, const meg_argument *arguments, int count,
@@ -49,5 +46,17 @@ typedef struct meg_list_text {
 meg_list_text meg_format_list(const int64_t *items, int count);
 #define MEG_SHAPE_TEXT(tensor) (meg_format_list((tensor)->shape, (tensor)->rank).text)
 #define MEG_STRIDES_TEXT(tensor) (meg_format_list((tensor)->strides, (tensor)->rank).text)
+
+/* Checks `*axis` and moves it into [0, rank). */
+static inline meg_status meg_check_axis(meg_handle *handle, const meg_argument *argument,
+                                        int32_t *axis) {
+    const int32_t rank = argument->tensor->rank, moved = *axis < 0 ? *axis + rank : *axis;
+    if (moved < 0 || moved >= rank)
+        return MEG_FAIL(handle, MEG_ERR_INVALID_ARGUMENT,
+                        "axis %d is out of range for %s with shape %s", *axis, argument->name,
+                        MEG_SHAPE_TEXT(argument->tensor));
+    *axis = moved;
+    return MEG_OK;
+}
 
 #endif

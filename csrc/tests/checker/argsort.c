@@ -29,7 +29,7 @@ static uint64_t bits_of(meg_dtype dtype, double value) {
 
 /* Zeros, extremes, infinities and NaNs with payloads, of both signs. */
 static uint64_t draw_special(uint64_t *random, meg_dtype dtype) {
-    const uint64_t sign = UINT64_C(1) << (8 * meg_size_of(dtype) - 1);
+    const uint64_t sign = UINT64_C(1) << (8 * meg_max(1, meg_size_of(dtype)) - 1);
     const uint64_t top = meg_kind_of(dtype) == MEG_KIND_FLOAT ? bits_of(dtype, INFINITY) : sign - 2;
     const uint64_t magnitudes[] = {0, 0, 1, top - 1, top, top + 1, sign - 1};
     return magnitudes[random_below(random, COUNT_OF(magnitudes))] | (one_in(random, 2) ? sign : 0);
