@@ -61,7 +61,11 @@ __device__ __forceinline__ Pack<T, N> load_pack(const T *from) {
 
 template <typename T, int N>
 __device__ __forceinline__ void store_pack(T *to, const Pack<T, N> &pack) {
-    *reinterpret_cast<Pack<T, N> *>(to) = pack;
+    /* Assigning the struct itself can compile to one store for each word. */
+    if constexpr (sizeof pack == sizeof(uint4))
+        *reinterpret_cast<uint4 *>(to) = bit_cast<uint4>(pack);
+    else
+        *reinterpret_cast<Pack<T, N> *>(to) = pack;
 }
 
 /* Writes values[0] to values[N - 1]. */
