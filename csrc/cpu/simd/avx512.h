@@ -1,0 +1,78 @@
+/* The vocabulary in AVX-512. */
+#ifndef MEG_CPU_SIMD_AVX512_H
+#define MEG_CPU_SIMD_AVX512_H
+
+#include <immintrin.h>
+
+enum { LANES = 16 };
+typedef __mmask16 vmask;
+
+#include "cpu/simd/vocabulary.h"
+
+MEG_INLINE vf32 vf_load_first(const float *from, int count) {
+    return _mm512_maskz_loadu_ps(vm_first(count), from);
+}
+
+MEG_INLINE void vf_store_first(float *to, vf32 v, int count) {
+    _mm512_mask_storeu_ps(to, vm_first(count), v);
+}
+
+MEG_INLINE void vf_stream(float *to, vf32 v) { _mm512_stream_ps(to, v); }
+MEG_INLINE void vf_stream_fence(void) { _mm_sfence(); }
+
+MEG_INLINE vf32 vf_load_quads(const float *from, int64_t stride) {
+    __m512 v = _mm512_castps128_ps512(_mm_loadu_ps(from));
+    v = _mm512_insertf32x4(v, _mm_loadu_ps(from + stride), 1);
+    v = _mm512_insertf32x4(v, _mm_loadu_ps(from + 2 * stride), 2);
+    return _mm512_insertf32x4(v, _mm_loadu_ps(from + 3 * stride), 3);
+}
+
+MEG_INLINE void vf_store_quads(float *to, int64_t stride, vf32 v) {
+    _mm_storeu_ps(to, _mm512_castps512_ps128(v));
+    _mm_storeu_ps(to + stride, _mm512_extractf32x4_ps(v, 1));
+    _mm_storeu_ps(to + 2 * stride, _mm512_extractf32x4_ps(v, 2));
+    _mm_storeu_ps(to + 3 * stride, _mm512_extractf32x4_ps(v, 3));
+}
+
+MEG_INLINE vmask vm_first(int count) { return (vmask)_bzhi_u32(0xFFFF, (unsigned)count); }
+MEG_INLINE bool vm_any(vmask mask) { return mask != 0; }
+MEG_INLINE vmask vf_is_nan(vf32 v) { return _mm512_cmp_ps_mask(v, v, _CMP_UNORD_Q); }
+MEG_INLINE vmask vf_not_less(vf32 a, vf32 b) { return _mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ); }
+
+MEG_INLINE vf32 vf_select(vmask mask, vf32 if_true, vf32 if_false) {
+    return _mm512_mask_blend_ps(mask, if_false, if_true);
+}
+
+MEG_INLINE vf32 vf_fma(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_ps(a, b, c); }
+MEG_INLINE vf32 vf_fms(vf32 a, vf32 b, vf32 c) { return _mm512_fmsub_ps(a, b, c); }
+MEG_INLINE vf32 vf_max(vf32 a, vf32 b) { return _mm512_max_ps(a, b); }
+
+MEG_INLINE vf32 vf_scale_or_zero(vmask keep, vf32 v, vf32 k, vf32 shifted) {
+    return _mm512_maskz_scalef_ps(keep, v, k);
+}
+
+MEG_INLINE vi32 vf_round_to_int(vf32 v) { return (vi32)_mm512_cvtps_epi32(v); }
+MEG_INLINE vf32 vf_from_f16(vu16 v) { return _mm512_cvtph_ps((__m256i)v); }
+MEG_INLINE vu16 vf_to_f16(vf32 v) { return (vu16)_mm512_maskz_cvtps_ph(0xFFFF, v, 0); }
+MEG_INLINE vu32 vh_widen(vu16 v) { return (vu32)_mm512_cvtepu16_epi32((__m256i)v); }
+MEG_INLINE vu16 vh_narrow(vu32 v) { return (vu16)_mm512_cvtepi32_epi16((__m512i)v); }
+
+MEG_INLINE float vf_reduce_max(vf32 v) { return _mm512_reduce_max_ps(v); }
+MEG_INLINE uint32_t vu_reduce_add(vu32 v) { return (uint32_t)_mm512_reduce_add_epi32((__m512i)v); }
+
+MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) {
+    const vi32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return _mm512_permutex2var_ps(a, (__m512i)even, b) +
+           _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+}
+
+MEG_INLINE void vf_transpose_quads(vf32 v[4]) {
+    const __m512 low01 = _mm512_unpacklo_ps(v[0], v[1]), high01 = _mm512_unpackhi_ps(v[0], v[1]);
+    const __m512 low23 = _mm512_unpacklo_ps(v[2], v[3]), high23 = _mm512_unpackhi_ps(v[2], v[3]);
+    v[0] = _mm512_shuffle_ps(low01, low23, 0x44);
+    v[1] = _mm512_shuffle_ps(low01, low23, 0xEE);
+    v[2] = _mm512_shuffle_ps(high01, high23, 0x44);
+    v[3] = _mm512_shuffle_ps(high01, high23, 0xEE);
+}
+
+#endif

@@ -1,0 +1,124 @@
+/* Moves matrices between a tensor of f32, f16 or bf16 and an f32 buffer, for cpu/tile.c. */
+#ifndef MEG_CPU_KERNELS_MOVE_H
+#define MEG_CPU_KERNELS_MOVE_H
+
+#include "cpu/tile.h"
+
+MEG_INLINE vf32 vf_from_half(meg_dtype dtype, vu16 v) {
+    return dtype == MEG_DTYPE_F16 ? vf_from_f16(v) : (vf32)(vh_widen(v) << 16);
+}
+
+/* As in math/half.h. */
+MEG_INLINE vu16 vf_to_half(meg_dtype dtype, vf32 v) {
+    if (dtype == MEG_DTYPE_F16) return vf_to_f16(v);
+    const vu32 bits = (vu32)v, rounded = bits + 0x7FFF + (bits >> 16 & 1);
+    return vh_narrow((vu32)vf_select(vf_is_nan(v), (vf32)(bits | 0x400000), (vf32)rounded) >> 16);
+}
+
+/* Moves one vector of adjacent elements. */
+MEG_INLINE void move_vector(meg_dtype dtype, bool write, void *tensor, float *buffer) {
+    if (dtype == MEG_DTYPE_F32)
+        vf_store(write ? tensor : buffer, vf_load(write ? buffer : tensor));
+    else if (write)
+        vh_store(tensor, vf_to_half(dtype, vf_load(buffer)));
+    else
+        vf_store(buffer, vf_from_half(dtype, vh_load(tensor)));
+}
+
+/* Moves up to a vector of elements that are `step` apart. */
+MEG_INLINE void move_lanes(meg_dtype dtype, bool write, void *tensor, int64_t step, float *buffer,
+                           int count) {
+    float *floats = tensor;
+    uint16_t *halves = tensor;
+    if (dtype == MEG_DTYPE_F32) {
+        for (int i = 0; i < count; i++)
+            *(write ? floats + i * step : buffer + i) = write ? buffer[i] : floats[i * step];
+    } else if (write) {
+        const vu16 v = vf_to_half(dtype, vf_load_first(buffer, count));
+        for (int i = 0; i < count; i++)
+            halves[i * step] = v[i];
+    } else {
+        vu16 v = {0};
+        for (int i = 0; i < count; i++)
+            v[i] = halves[i * step];
+        vf_store_first(buffer, vf_from_half(dtype, v), count);
+    }
+}
+
+MEG_INLINE void move_lines(meg_dtype dtype, bool write, meg_span span, float *buffer,
+                           int64_t pitch) {
+    const int64_t size = dtype == MEG_DTYPE_F32 ? 4 : 2, last = span.items - LANES;
+    for (int64_t l = 0; l < span.lines; l++) {
+        char *tensor = span.data + l * span.stride * size;
+        float *line = buffer + l * pitch;
+        if (span.step == 1 && last >= 0) {
+            for (int64_t i = 0; i < last; i += LANES)
+                move_vector(dtype, write, tensor + i * size, line + i);
+            move_vector(dtype, write, tensor + last * size, line + last);
+            continue;
+        }
+        int64_t i = 0;
+        for (; i <= last; i += LANES)
+            move_lanes(dtype, write, tensor + i * span.step * size, span.step, line + i, LANES);
+        if (i < span.items)
+            move_lanes(dtype, write, tensor + i * span.step * size, span.step, line + i,
+                       (int)(span.items - i));
+    }
+}
+
+MEG_INLINE void move_any(bool write, const meg_span *span, float *buffer, int64_t pitch) {
+    if (span->dtype == MEG_DTYPE_F32)
+        move_lines(MEG_DTYPE_F32, write, *span, buffer, pitch);
+    else if (span->dtype == MEG_DTYPE_F16)
+        move_lines(MEG_DTYPE_F16, write, *span, buffer, pitch);
+    else
+        move_lines(MEG_DTYPE_BF16, write, *span, buffer, pitch);
+}
+
+/* Four lines of LANES items. Loads and stores of quads do half of the transposition, which leaves
+ * two shuffles for each vector. */
+MEG_INLINE void move_quads(bool write, float *tensor, int64_t step, float *buffer, int64_t pitch) {
+    vf32 v[4];
+    UNROLLED for (int k = 0; k < 4; k++) v[k] =
+        write ? vf_load(buffer + k * pitch) : vf_load_quads(tensor + k * step, 4 * step);
+    vf_transpose_quads(v);
+    UNROLLED for (int k = 0; k < 4; k++) {
+        if (write)
+            vf_store_quads(tensor + k * step, 4 * step, v[k]);
+        else
+            vf_store(buffer + k * pitch, v[k]);
+    }
+}
+
+/* The last block on each side overlaps the one before. */
+MEG_INLINE void move_transposed(bool write, meg_span span, float *buffer, int64_t pitch) {
+    for (int64_t items = 0; items < span.items; items += LANES) {
+        const int64_t i = meg_min(items, span.items - LANES);
+        for (int64_t lines = 0; lines < span.lines; lines += 4) {
+            const int64_t l = meg_min(lines, span.lines - 4);
+            move_quads(write, (float *)span.data + i * span.step + l, span.step,
+                       buffer + l * pitch + i, pitch);
+        }
+    }
+}
+
+static void move_in(const meg_span *span, float *buffer, int64_t pitch) {
+    move_any(false, span, buffer, pitch);
+}
+
+static void move_out(const meg_span *span, float *buffer, int64_t pitch) {
+    move_any(true, span, buffer, pitch);
+}
+
+static void move_in_transposed(const meg_span *span, float *buffer, int64_t pitch) {
+    move_transposed(false, *span, buffer, pitch);
+}
+
+static void move_out_transposed(const meg_span *span, float *buffer, int64_t pitch) {
+    move_transposed(true, *span, buffer, pitch);
+}
+
+static const meg_move_kernels move_kernels = {
+    LANES, {move_in, move_out}, {move_in_transposed, move_out_transposed}};
+
+#endif

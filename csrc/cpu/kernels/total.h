@@ -1,0 +1,56 @@
+/* The exact sum of rounded weights (math/softmax.h), in 32-bit lanes and five operations a vector.
+ *
+ * `coarse` stays between 2^47 and 2^48, so each addition rounds the weight to a multiple of 2^24.
+ * What the rounding left is found exactly, and is small enough to round and add as an integer. A
+ * NaN weight stays in `coarse`, so finding one costs nothing. */
+#ifndef MEG_CPU_KERNELS_TOTAL_H
+#define MEG_CPU_KERNELS_TOTAL_H
+
+#include "math/softmax.h"
+
+typedef struct vtally {
+    vf32 coarse;
+    vu32 fine;
+} vtally;
+
+#define TALLY_START 0x1p47f
+
+/* `coarse` has room for 127 weights; this many make whole groups. */
+enum { TALLY_WEIGHTS = 124 };
+
+MEG_INLINE vtally vtally_zero(void) { return (vtally){vf_set(TALLY_START), {0}}; }
+
+MEG_INLINE void vtally_add(vtally *tally, vf32 weight) {
+    const vf32 coarse = tally->coarse + weight;
+    tally->fine += (vu32)vf_round_to_int(weight - (coarse - tally->coarse));
+    tally->coarse = coarse;
+}
+
+/* A meg_total in each lane, with `low` below 2^20. It holds 2047 weights, or a tally's worth from
+ * each of 16 lanes. `poison` is NaN if a weight was, and otherwise 0. */
+typedef struct vtotal {
+    vu32 high, low;
+    vf32 poison;
+} vtotal;
+
+MEG_INLINE void vtotal_add(vtotal *total, vtally tally) {
+    const vu32 coarse = (vu32)tally.coarse - meg_f32_bits(TALLY_START);
+    const vi32 fine = (vi32)(total->low + tally.fine);
+    total->high += (coarse << (24 - MEG_TOTAL_LOW_BITS)) + (vu32)(fine >> MEG_TOTAL_LOW_BITS);
+    total->low = (vu32)fine & MEG_TOTAL_LOW_MASK;
+    total->poison += tally.coarse * 0;
+}
+
+/* meg_total_to_f32. */
+MEG_INLINE vf32 vtotal_to_f32(vtotal total) {
+    return vf_fma(vf_from_int((vi32)total.high), vf_set(0x1p20f), vf_from_int((vi32)total.low));
+}
+
+/* The sum of a tally's lanes, if none is NaN. */
+MEG_INLINE meg_total vtally_reduce(vtally tally) {
+    vtotal lanes = {0};
+    vtotal_add(&lanes, tally);
+    return (meg_total){(int32_t)vu_reduce_add(lanes.high), vu_reduce_add(lanes.low)};
+}
+
+#endif

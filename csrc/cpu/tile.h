@@ -1,0 +1,80 @@
+/* Shows a part of a float operand to a kernel as an f32 matrix, whatever its dtype and strides.
+ * Where the operand is already such a matrix the kernel works on it directly; otherwise the part is
+ * staged in a buffer that stays in the first-level cache. So arithmetic is written once, for f32,
+ * and every load and store step is here. */
+#ifndef MEG_CPU_TILE_H
+#define MEG_CPU_TILE_H
+
+#include "core/rows.h"
+
+/* The most lanes that any instruction set has, and the floats in a cache line. */
+enum { MEG_TILE_LINE = 16 };
+
+/* How many floats ahead a stream is prefetched. */
+enum { MEG_TILE_AHEAD = 512 };
+
+/* A matrix in a tensor. Item i of line l is `l * stride + i * step` elements from `data`. */
+typedef struct meg_span {
+    char *data;
+    meg_dtype dtype;
+    int64_t lines, stride, items, step;
+} meg_span;
+
+/* Each copies between a span and the matrix `buffer[l * pitch + i]`. */
+typedef void (*meg_move_fn)(const meg_span *span, float *buffer, int64_t pitch);
+
+typedef struct meg_move_kernels {
+    int lanes;
+    /* Indexed by whether the span is written. */
+    meg_move_fn copy[2];
+    /* For f32 with a stride of 1, at least 4 lines and at least `lanes` items. */
+    meg_move_fn transpose[2];
+} meg_move_kernels;
+
+/* Elements `start` to `start + length` of rows `row` to `row + rows`. */
+typedef struct meg_tile {
+    int64_t row, rows, start, length;
+} meg_tile;
+
+/* Vectors lie along a row, or across neighbouring rows. A kernel takes one strip at a time: a row
+ * in the first case, and as many rows as there are lanes in the second. */
+typedef struct meg_tiling {
+    const meg_rows *rows;
+    const meg_move_kernels *move;
+    bool across;
+    int64_t height, length; /* the most rows of a tile, and the most elements of each */
+} meg_tiling;
+
+/* Element i of row r is data[r * pitch + i], or across rows data[i * pitch + r], where the rows are
+ * padded to whole strips. */
+typedef struct meg_view {
+    float *data;
+    int64_t pitch;
+    bool staged;
+    /* Memory that will be needed soon, to prefetch under the kernel's arithmetic: one address for
+     * each vector of the first `strips` strips. */
+    struct {
+        const char *data;
+        int64_t strips, strip_bytes, vector_bytes;
+    } ahead;
+} meg_view;
+
+/* The pitch of a staged line of `items`: an odd number of cache lines, which spreads a column over
+ * all the cache's sets. */
+MEG_INLINE int64_t meg_tile_pitch(int64_t items) {
+    return (items + MEG_TILE_LINE - 1) / MEG_TILE_LINE * MEG_TILE_LINE | MEG_TILE_LINE;
+}
+
+/* The first tile of a region. */
+meg_tile meg_tile_first(const meg_tiling *tiling, const meg_tile *region);
+/* The tile after `tile`: the next rows, or else the next elements. It has no rows at the end. */
+meg_tile meg_tile_next(const meg_tiling *tiling, const meg_tile *region, const meg_tile *tile);
+
+/* Makes a view of an input, and fills `buffer` if it is staged. `next` is the tile to prefetch. */
+void meg_tile_read(const meg_tiling *tiling, int operand, const meg_tile *tile,
+                   const meg_tile *next, float *buffer, meg_view *view);
+/* Makes a view of the output. Once a kernel has filled it, meg_tile_write finishes the job. */
+void meg_tile_output(const meg_tiling *tiling, const meg_tile *tile, float *buffer, meg_view *view);
+void meg_tile_write(const meg_tiling *tiling, const meg_tile *tile, const meg_view *view);
+
+#endif
