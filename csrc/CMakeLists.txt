@@ -86,6 +86,11 @@ if(MEG_SHARED)
   endif()
 endif()
 install(FILES include/megenginelite.h TYPE INCLUDE)
+if(SKBUILD)
+  # A wheel cannot hold links, so it gets the library under its plain name.
+  install(PROGRAMS $<TARGET_FILE:megenginelite> DESTINATION meglite RENAME libmegenginelite.so
+          COMPONENT python)
+endif()
 
 if(MEG_TESTS)
   enable_testing()

@@ -1,0 +1,15 @@
+"""Tensor operators that give the same bits on every CPU and GPU.
+
+>>> import numpy as np, meglite
+>>> h = meglite.Handle()
+>>> h.softmax(np.zeros(4, np.float32))
+array([0.25, 0.25, 0.25, 0.25], dtype=float32)
+"""
+
+from meglite._abi import version as _version
+from meglite._dlpack import DLPackArray
+from meglite._error import Error, Status
+from meglite._handle import Handle, cuda_device_count, isas
+
+__all__ = ["DLPackArray", "Error", "Handle", "Status", "cuda_device_count", "isas"]
+__version__ = _version()

@@ -1,0 +1,79 @@
+"""Python values as C fields. ctypes alone would wrap an integer that does not fit."""
+
+import numbers
+import operator
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from meglite import _abi
+from meglite._error import Error, Status
+from meglite._layout import FROM_NUMPY
+
+
+def integer(label: str, value: Any, bits: int = 32) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise Error(f"{label} is {value!r}, not an integer") from None
+    if number >> bits - 1 not in (0, -1):
+        raise Error(f"{label} {number} is out of range for {bits} bits")
+    return number
+
+
+def flag(label: str, value: object) -> bool:
+    if isinstance(value, (int, np.bool_, np.integer)):
+        return bool(value)
+    raise Error(f"{label} is {value!r}, not a bool")
+
+
+def real(label: str, value: Any) -> float:
+    if isinstance(value, (float, numbers.Real)):
+        try:
+            return float(value)
+        except OverflowError:
+            raise Error(f"{label} {value} is not finite in f64") from None
+    raise Error(f"{label} is {value!r}, not a real number")
+
+
+def choice(label: str, value: object, choices: Mapping[str, int]) -> int:
+    if isinstance(value, str) and value in choices:
+        return choices[value]
+    raise Error(f"{label} is {value!r}, not one of {', '.join(map(repr, choices))}")
+
+
+def dtype(label: str, value: Any) -> int:
+    try:
+        return FROM_NUMPY[np.dtype(value)]
+    except KeyError:
+        raise Error(f"{label} {np.dtype(value)} is unsupported", Status.UNSUPPORTED) from None
+    except (TypeError, ValueError, SyntaxError):
+        raise Error(f"{label} is {value!r}, not a NumPy dtype or its name") from None
+
+
+def outputs(label: str, value: object, count: int) -> tuple[Any, ...]:
+    if value is None:
+        return (None,) * count
+    if isinstance(value, (tuple, list)) and len(value) == count:
+        return tuple(value)
+    raise Error(f"{label} must be a tuple of {count} arrays, of which any may be None")
+
+
+def device(label: str, value: object) -> tuple[int, int]:
+    """The back end and the device's ordinal."""
+    match = isinstance(value, str) and re.fullmatch(r"(cpu|naive|cuda)|cuda:([0-9]{1,9})", value)
+    if not match:
+        raise Error(f"{label} is {value!r}, not 'cpu', 'naive', 'cuda' or 'cuda:N'")
+    return _abi.BACKENDS[match[1] or "cuda"], int(match[2] or 0)
+
+
+def stream(label: str, value: Any) -> int:
+    """A `cudaStream_t` from its address, or from a stream of cuda.core, PyTorch or CuPy."""
+    if hasattr(value, "__cuda_stream__"):
+        value = value.__cuda_stream__()[1]
+    address = integer(label, getattr(value, "cuda_stream", getattr(value, "ptr", value)), 64)
+    if address < 0:
+        raise Error(f"{label} {address} is negative")
+    return address

@@ -1,0 +1,225 @@
+"""A C handle, and the steps that every operator takes on it: describe, plan, allocate, execute."""
+
+import abc
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from meglite import _abi
+from meglite._error import Error, Status
+from meglite._layout import BYTE, CPU, Layout, View
+from meglite._libraries import library_of
+
+_MAX_PLANS = 256
+
+
+def check(handle: ctypes.c_void_p, status: int) -> None:
+    if status:
+        raise Error(_abi.handle_last_error(handle).decode(errors="replace"), Status(status))
+
+
+def _destroy(handle: ctypes.c_void_p, stream_owner: object) -> None:
+    """Holding `stream_owner` until now keeps a borrowed stream alive for as long as the handle."""
+    _abi.handle_destroy(handle)
+
+
+class Plan:
+    """A checked call that lacks only its addresses. Reusing it saves most of a call's overhead."""
+
+    def __init__(
+        self,
+        handle: ctypes.c_void_p,
+        operator: _abi.Operator,
+        options: _abi.Sized,
+        extents: tuple[int, ...],
+        layouts: Sequence[Layout | None],
+    ) -> None:
+        self.operator = operator
+        self._handle = handle
+        count = len(operator.inputs)
+        self.tensors = [
+            layout.tensor(label) if layout else _abi.Tensor(scale=1.0)
+            for label, layout in zip(operator.labels, layouts, strict=True)
+        ]
+        pointers = [ctypes.byref(tensor) for tensor in self.tensors]
+        # An output that the caller gave keeps its own description.
+        deduced = [
+            _abi.Tensor() if layout else tensor
+            for tensor, layout in zip(self.tensors[count:], layouts[count:], strict=True)
+        ]
+        arguments = (*pointers[:count], *extents, ctypes.byref(options))
+        check(handle, operator.layout(handle, *arguments, *map(ctypes.byref, deduced)))
+        self.outputs = [Layout.of(tensor) for tensor in deduced]
+        for label, given, due in zip(
+            operator.labels[count:], layouts[count:], self.outputs, strict=True
+        ):
+            if given and given.shape != due.shape:
+                raise Error(f"{label} has shape {list(given.shape)}, not {list(due.shape)}")
+        self._arguments = (handle, *pointers, ctypes.byref(options))
+        size = ctypes.c_size_t()
+        check(handle, operator.workspace_size(*self._arguments, size))
+        self.workspace_size = size.value
+
+    def execute(self, workspace: int) -> None:
+        if status := self.operator.execute(*self._arguments, workspace, self.workspace_size):
+            check(self._handle, status)
+
+
+class Context(abc.ABC):
+    """Owns a `meg_handle`. ctypes drops the GIL during a call, so a lock keeps threads apart."""
+
+    def __init__(self, options: _abi.HandleOptions, stream_owner: object = None) -> None:
+        self.handle = ctypes.c_void_p()
+        message = ctypes.create_string_buffer(_abi.MESSAGE_SIZE)
+        if status := _abi.handle_create(options, self.handle, message, len(message)):
+            raise Error(message.value.decode(errors="replace"), Status(status))
+        self._destroy = weakref.finalize(self, _destroy, self.handle, stream_owner)
+        self._destroy.atexit = False  # a daemon thread may still be inside a call
+        self._lock = threading.Lock()
+        self._unusable = ""
+        self._plans: dict[object, Plan] = {}
+        _contexts.add(self)
+
+    def close(self) -> None:
+        with self._lock:
+            self._unusable = "the handle is closed"
+            self._destroy()
+            self._drop_memory()
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()  # the thread that held it may not exist here
+
+    def query(self, name: str, function: Any) -> Any:
+        with self._lock:
+            self._require_usable(name)
+            return function(self.handle)
+
+    def command(self, name: str, function: Any, *arguments: object) -> None:
+        self.query(name, lambda handle: check(handle, function(handle, *arguments)))
+
+    def run(
+        self,
+        operator: _abi.Operator,
+        options: _abi.Sized,
+        operands: tuple[Any, ...],
+        *extents: int,
+    ) -> list[Any]:
+        """Takes the inputs and then the outputs, and returns the outputs. None asks for one."""
+        count, like = len(operator.inputs), operands[0]
+        with self._lock:
+            self._require_usable(operator.name)
+            try:
+                views = self._views(operator, operands)
+                plan = self._plan(operator, options, extents, [view and view[0] for view in views])
+                results = list(operands[count:])
+                for i, view in enumerate(views):
+                    if view:
+                        plan.tensors[i].data = view[1]
+                    else:
+                        layout = plan.outputs[i - count]
+                        results[i - count], plan.tensors[i].data = self._new(plan, like, layout)
+                self._execute(plan, like)
+            finally:
+                self._end_call()
+        for i, result in enumerate(results):
+            if not views[count + i]:
+                results[i] = _finish(operator, like, result)
+        return results
+
+    def _require_usable(self, name: str) -> None:
+        if self._unusable:
+            raise Error(f"{name}: {self._unusable}")
+
+    def _views(self, operator: _abi.Operator, operands: tuple[Any, ...]) -> list[View | None]:
+        views: list[View | None] = []
+        for i, array in enumerate(operands):
+            label, output = operator.labels[i], i >= len(operator.inputs)
+            try:
+                views.append(None if output and array is None else self._view(label, array, output))
+            except Error:
+                raise
+            except Exception as error:
+                raise Error(f"{label} cannot be shared: {error}") from error
+        return views
+
+    def _plan(
+        self,
+        operator: _abi.Operator,
+        options: _abi.Sized,
+        extents: tuple[int, ...],
+        layouts: list[Layout | None],
+    ) -> Plan:
+        key = (operator, bytes(options), extents, *layouts)
+        plan = self._plans.get(key)
+        if plan is None:
+            if len(self._plans) == _MAX_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = Plan(self.handle, operator, options, extents, layouts)
+        return plan
+
+    def _new(self, plan: Plan, like: Any, layout: Layout) -> tuple[Any, int]:
+        try:
+            return self._empty(like, layout)
+        except Exception as error:  # each library has its own class for this
+            message = f"{plan.operator.name}: cannot allocate {layout.nbytes} bytes: {error}"
+            raise Error(message, Status.OUT_OF_MEMORY) from error
+
+    def _view(self, label: str, array: Any, output: bool) -> View:
+        return library_of(array).view(label, array, output, None)
+
+    def _empty(self, like: Any, layout: Layout) -> tuple[Any, int]:
+        return library_of(like).empty(like, layout)
+
+    @abc.abstractmethod
+    def _execute(self, plan: Plan, like: Any) -> None:
+        """Finds a workspace, and runs a plan whose tensors have their addresses."""
+
+    def _end_call(self) -> None:
+        return
+
+    def _drop_memory(self) -> None:
+        return
+
+
+def _finish(operator: _abi.Operator, like: Any, result: Any) -> Any:
+    try:
+        return library_of(like).finish(like, result)
+    except Exception as error:
+        message = f"{operator.name}: the result cannot become a {type(like).__name__}: {error}"
+        raise Error(message, Status.UNSUPPORTED) from error
+
+
+class HostContext(Context):
+    """A CPU or naive handle. It keeps its largest workspace, as fresh pages are slow to touch."""
+
+    _workspace: tuple[np.ndarray[Any, Any], int]
+
+    def __init__(self, options: _abi.HandleOptions) -> None:
+        super().__init__(options)
+        self._drop_memory()
+
+    def _execute(self, plan: Plan, like: Any) -> None:
+        if plan.workspace_size > self._workspace[0].size:
+            self._drop_memory()
+            layout = Layout.dense(BYTE, (plan.workspace_size,), CPU)
+            self._workspace = self._new(plan, self._workspace[0], layout)
+        plan.execute(self._workspace[1])
+
+    def _drop_memory(self) -> None:
+        self._workspace = (np.empty(0, np.uint8), 0)
+
+
+_contexts: weakref.WeakSet[Context] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for context in _contexts:
+        context.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

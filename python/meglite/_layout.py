@@ -1,0 +1,90 @@
+"""Element types and layouts, as NumPy, DLPack and the C library each write them."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from meglite import _abi
+from meglite._error import Error, Status
+
+Device = tuple[int, int]  # DLPack's type and ordinal
+CPU: Device = (_abi.DEVICE_CPU, 0)
+
+_DL_INT, _DL_UINT, _DL_FLOAT, _DL_BFLOAT, _DL_BOOL = 0, 1, 2, 4, 6
+_TYPES: tuple[tuple[int, type, int], ...] = (  # meg_dtype, NumPy's type, DLPack's code
+    (1, np.float32, _DL_FLOAT),
+    (2, np.float16, _DL_FLOAT),
+    (3, ml_dtypes.bfloat16, _DL_BFLOAT),
+    (4, np.float64, _DL_FLOAT),
+    (5, np.int8, _DL_INT),
+    (6, np.int16, _DL_INT),
+    (7, np.int32, _DL_INT),
+    (8, np.int64, _DL_INT),
+    (9, np.uint8, _DL_UINT),
+    (10, np.uint16, _DL_UINT),
+    (11, np.uint32, _DL_UINT),
+    (12, np.uint64, _DL_UINT),
+    (13, np.bool_, _DL_BOOL),
+)
+TO_NUMPY: dict[int, np.dtype[Any]] = {dtype: np.dtype(scalar) for dtype, scalar, _ in _TYPES}
+FROM_NUMPY = {numpy: dtype for dtype, numpy in TO_NUMPY.items()}
+TO_DLPACK = {dtype: (code, 8 * TO_NUMPY[dtype].itemsize, 1) for dtype, _, code in _TYPES}
+FROM_DLPACK = {dlpack: dtype for dtype, dlpack in TO_DLPACK.items()}
+BYTE = FROM_NUMPY[np.dtype(np.uint8)]
+
+
+class Layout(NamedTuple):
+    """All of a tensor but its address. Strides count elements."""
+
+    dtype: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    device: Device
+
+    @classmethod
+    def dense(cls, dtype: int, shape: tuple[int, ...], device: Device) -> "Layout":
+        return cls(
+            dtype, shape, tuple(math.prod(shape[d + 1 :]) for d in range(len(shape))), device
+        )
+
+    @classmethod
+    def of(cls, tensor: _abi.Tensor) -> "Layout":
+        shape, strides = tensor.shape[: tensor.rank], tensor.strides[: tensor.rank]
+        device = (tensor.device_type, tensor.device_id)
+        return cls(tensor.dtype, tuple(shape), tuple(strides), device)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * TO_NUMPY[self.dtype].itemsize
+
+    def tensor(self, label: str) -> _abi.Tensor:
+        rank = len(self.shape)
+        if rank > _abi.MAX_RANK:
+            raise Error(f"{label} has rank {rank}, outside 0 to {_abi.MAX_RANK}")
+        return _abi.Tensor(self.dtype, None, *self.device, rank, 0, 1.0, self.shape, self.strides)
+
+
+# An operand's layout, its address, and whatever keeps that address valid.
+View = tuple[Layout, int, object]
+
+
+@functools.lru_cache(maxsize=1024)
+def from_byte_strides(
+    label: str,
+    dtype: np.dtype[Any],
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    device: Device,
+) -> Layout:
+    """The layout of a NumPy or CuPy array."""
+    if dtype not in FROM_NUMPY:
+        raise Error(f"{label} has unsupported dtype {dtype}", Status.UNSUPPORTED)
+    size = dtype.itemsize
+    if all(shape) and any(
+        n > 1 and stride % size for n, stride in zip(shape, strides, strict=True)
+    ):
+        raise Error(f"{label} has strides of {strides} bytes, not aligned for dtype {dtype}")
+    return Layout(FROM_NUMPY[dtype], shape, tuple(stride // size for stride in strides), device)

@@ -1,0 +1,139 @@
+"""What differs between array libraries: reading an array, making one, and the current stream."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from meglite import _abi, _dlpack
+from meglite._error import Error, Status
+from meglite._layout import CPU, TO_NUMPY, Layout, View, from_byte_strides
+
+
+class Library:
+    """Any DLPack producer. Its subclasses know a library's allocator, which is faster."""
+
+    def view(self, label: str, array: Any, output: bool, stream: int | None) -> View:
+        """Describes `array` in place. `stream` is the one that will use it, in DLPack's terms."""
+        if not hasattr(array, "__dlpack__"):
+            raise Error(f"{label} is a {type(array).__name__}, not a NumPy or DLPack array")
+        if stream is not None and array.__dlpack_device__()[0] not in _dlpack.CUDA_TYPES:
+            stream = None
+        keywords = {} if stream is None else {"stream": stream}
+        try:
+            capsule = array.__dlpack__(max_version=_dlpack.VERSION, **keywords)
+        except TypeError:  # the protocol's sign of a producer from before DLPack 1.0
+            capsule = array.__dlpack__(**keywords)
+        return _dlpack.consume(label, capsule, output)
+
+    def empty(self, like: Any, layout: Layout) -> tuple[Any, int]:
+        """A new dense array and its address."""
+        if layout.device == CPU and not _from_dlpack(like):
+            return NUMPY.empty(like, layout)
+        return _dlpack.allocate(layout)
+
+    def finish(self, like: Any, array: Any) -> Any:
+        """What the caller gets for an array from `empty`, once that is filled."""
+        from_dlpack = _from_dlpack(like)
+        return from_dlpack(array) if from_dlpack else array
+
+    def current_stream(self, ordinal: int) -> int | None:
+        """The stream on which the library queues work and reuses memory, if that is known."""
+        return None
+
+
+def _from_dlpack(array: Any) -> Any:
+    if hasattr(array, "__array_namespace__"):
+        return getattr(array.__array_namespace__(), "from_dlpack", None)
+    package = sys.modules.get(type(array).__module__.partition(".")[0])
+    return getattr(package, "from_dlpack", None)
+
+
+class _Allocating(Library):
+    def finish(self, like: Any, array: Any) -> Any:
+        return array
+
+
+class _NumPy(_Allocating):
+    def view(self, label: str, array: Any, output: bool, stream: int | None) -> View:
+        flags, dtype = array.flags, array.dtype
+        if output and not flags.writeable:
+            raise Error(f"{label} is read-only")
+        if not (flags.aligned and dtype.isnative):
+            if output:
+                fault = "is not aligned" if dtype.isnative else "has a foreign byte order"
+                raise Error(f"{label} with dtype {dtype} {fault}")
+            array = array.astype(dtype.newbyteorder("="))
+        layout = from_byte_strides(label, array.dtype, array.shape, array.strides, CPU)
+        return layout, array.ctypes.data, array
+
+    def empty(self, like: Any, layout: Layout) -> tuple[Any, int]:
+        array = np.empty(layout.shape, TO_NUMPY[layout.dtype])
+        return array, array.ctypes.data
+
+
+class _MaskedNumPy(Library):
+    def view(self, label: str, array: Any, output: bool, stream: int | None) -> View:
+        raise Error(f"{label} is a masked array; pass its filled() values", Status.UNSUPPORTED)
+
+
+class _Torch(_Allocating):
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+        self._dtypes = {dtype: getattr(torch, numpy.name) for dtype, numpy in TO_NUMPY.items()}
+
+    def view(self, label: str, array: Any, output: bool, stream: int | None) -> View:
+        if array.requires_grad:
+            raise Error(f"{label} requires a gradient, which would be lost; pass its detach()")
+        if array.is_neg():  # DLPack would give the values before their negation
+            raise Error(f"{label} is negated lazily; pass its resolve_neg()")
+        return _dlpack.consume(label, self._torch.to_dlpack(array), output)
+
+    def empty(self, like: Any, layout: Layout) -> tuple[Any, int]:
+        dtype = self._dtypes[layout.dtype]
+        array = self._torch.empty(layout.shape, dtype=dtype, device=like.device)
+        return array, array.data_ptr()
+
+    def current_stream(self, ordinal: int) -> int:
+        return int(self._torch.cuda.current_stream(ordinal).cuda_stream)
+
+
+class _CuPy(_Allocating):
+    def __init__(self, cupy: Any) -> None:
+        self._cupy = cupy
+
+    def view(self, label: str, array: Any, output: bool, stream: int | None) -> View:
+        device = (_abi.DEVICE_CUDA, array.data.device_id)
+        layout = from_byte_strides(label, array.dtype, array.shape, array.strides, device)
+        return layout, array.data.ptr, array
+
+    def empty(self, like: Any, layout: Layout) -> tuple[Any, int]:
+        with like.device:
+            array = self._cupy.empty(layout.shape, TO_NUMPY[layout.dtype])
+        return array, array.data.ptr
+
+    def current_stream(self, ordinal: int) -> int:
+        return int(self._cupy.cuda.get_current_stream(ordinal).ptr)
+
+
+NUMPY = _NumPy()
+_OTHER = Library()
+
+
+def library_of(array: object) -> Library:
+    kind: type = type(array)
+    return _library_of_class(kind)
+
+
+@functools.lru_cache(maxsize=64)
+def _library_of_class(kind: type) -> Library:
+    """Consults only modules that the caller has imported."""
+    if issubclass(kind, np.ndarray):
+        masked = sys.modules.get("numpy.ma")
+        return _MaskedNumPy() if masked and issubclass(kind, masked.MaskedArray) else NUMPY
+    if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+        return _Torch(torch)
+    if (cupy := sys.modules.get("cupy")) and issubclass(kind, cupy.ndarray):
+        return _CuPy(cupy)
+    return _OTHER

@@ -1,0 +1,121 @@
+"""Softmax and its gradient against NumPy and PyTorch, on every back end."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.random import Generator
+
+from meglite import Handle
+from support import (
+    FLOATS,
+    PROBLEMS,
+    VIEWS,
+    assert_same_bits,
+    assert_within,
+    exact_softmax,
+    exact_softmax_backward,
+    normal,
+)
+
+both_kinds = pytest.mark.parametrize("log", [False, True], ids=["plain", "log"])
+
+
+@both_kinds
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("shape", "axis"), PROBLEMS, ids=str)
+def test_both_directions_meet_their_bounds(
+    h: Handle, rng: Generator, shape: tuple[int, ...], axis: int, dtype: str, log: bool
+) -> None:
+    x, dy = normal(rng, shape, dtype), normal(rng, shape, dtype)
+    for scale in (1.0, -0.37):
+        y = h.softmax(x, axis, log, scale)
+        dx = h.softmax_backward(y, dy, axis, log, scale)
+        assert y.dtype == dx.dtype == x.dtype
+        assert_within(y, *exact_softmax(x, axis, log, scale))
+        assert_within(dx, *exact_softmax_backward(y, dy, axis, log, scale))
+
+
+@both_kinds
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_matches_pytorch_and_its_autograd(h: Handle, rng: Generator, axis: int, log: bool) -> None:
+    x, dy = normal(rng, (7, 130, 33)), normal(rng, (7, 130, 33))
+    leaf = torch.tensor(x, dtype=torch.float64, requires_grad=True)
+    expected = (torch.log_softmax if log else torch.softmax)(0.5 * leaf, axis)
+    expected.backward(torch.from_numpy(dy))
+    y = h.softmax(x, axis=axis, log=log, scale=0.5)
+    dx = h.softmax_backward(y, dy, axis=axis, log=log, scale=0.5)
+    np.testing.assert_allclose(y, expected.detach().numpy(), rtol=1e-5, atol=2e-6 if log else 0)
+    np.testing.assert_allclose(dx, leaf.grad.numpy(), rtol=1e-4, atol=1e-5)
+
+
+@both_kinds
+def test_gradient_matches_finite_differences(h: Handle, rng: Generator, log: bool) -> None:
+    x, dy = normal(rng, (3, 5, 2), "float64"), normal(rng, (3, 5, 2), "float64")
+    step = 1e-6
+
+    def loss(index: int, shift: float) -> float:
+        moved = x.copy()
+        moved.flat[index] += shift
+        return float((h.softmax(moved, 1, log, 0.7) * dy).sum())
+
+    slopes = [(loss(i, step) - loss(i, -step)) / (2 * step) for i in range(x.size)]
+    dx = h.softmax_backward(h.softmax(x, 1, log, 0.7), dy, 1, log, 0.7)
+    np.testing.assert_allclose(dx.ravel(), slopes, atol=1e-6)
+
+
+@both_kinds
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_special_values_match_pytorch(h: Handle, dtype: str, log: bool) -> None:
+    inf, nan = np.inf, np.nan
+    rows = [[-inf, 2, 2], [-inf, -inf, -inf], [1, inf, 2], [1, nan, 2], [-3e4, -3e4, -inf]]
+    expected = (torch.log_softmax if log else torch.softmax)(torch.tensor(rows).double(), -1)
+    y = h.softmax(np.array(rows, dtype), log=log)
+    np.testing.assert_allclose(y.astype(np.float64), expected.numpy(), rtol=2.0**-8)
+
+
+@both_kinds
+@pytest.mark.parametrize("dtype", FLOATS[:3])
+@pytest.mark.parametrize(("shape", "axis"), PROBLEMS, ids=str)
+def test_tuned_back_ends_give_the_same_bits(
+    tuned: Handle, rng: Generator, shape: tuple[int, ...], axis: int, dtype: str, log: bool
+) -> None:
+    x, dy = normal(rng, shape, dtype), normal(rng, shape, dtype)
+    with Handle(threads=1, isa="portable") as plain:
+        y = plain.softmax(x, axis, log, 0.3)
+        dx = plain.softmax_backward(y, dy, axis, log, 0.3)
+    assert_same_bits(tuned.softmax(x, axis, log, 0.3), y)
+    assert_same_bits(tuned.softmax_backward(y, dy, axis, log, 0.3), dx)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_view_gives_what_its_copy_gives(h: Handle, rng: Generator, view: str, axis: int) -> None:
+    x, dy = (VIEWS[view](normal(rng, (6, 10, 14))) for _ in range(2))
+    y = h.softmax(x, axis)
+    assert y.flags.c_contiguous
+    assert_same_bits(y, h.softmax(x.copy(), axis))
+    assert_same_bits(h.softmax_backward(y, dy, axis), h.softmax_backward(y, dy.copy(), axis))
+
+
+def test_a_strided_out_is_filled_and_its_gaps_are_kept(h: Handle, rng: Generator) -> None:
+    x = normal(rng, (9, 40))
+    store = np.full((80, 9), 7, np.float32)
+    out = store[::-2].T
+    assert h.softmax(x, out=out) is out
+    assert_same_bits(out, h.softmax(x))
+    assert (store[::2] == 7).all()
+
+
+def test_works_in_place(h: Handle, rng: Generator) -> None:
+    x, dy = normal(rng, (9, 300)), normal(rng, (9, 300))
+    y = h.softmax(x)
+    dx = h.softmax_backward(y, dy)
+    assert_same_bits(h.softmax(x, out=x), y)
+    assert_same_bits(h.softmax_backward(x, dy, out=x), dx)
+    assert_same_bits(h.softmax_backward(y, dy, out=dy), dx)
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 5), (5, 0)], ids=str)
+def test_empty_arrays_succeed(h: Handle, shape: tuple[int, ...]) -> None:
+    x = np.empty(shape, np.float32)
+    assert h.softmax(x).shape == h.softmax_backward(x, x).shape == shape
