@@ -1,0 +1,1 @@
+"""The benchmark: megenginelite beside its peers. Run it with scripts/bench."""

@@ -1,0 +1,105 @@
+"""What an operator's file provides: its data, its check, our call and the peers' calls."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+import meglite
+from megbench import ops
+from megbench.workload import DTYPES, Setting, Workload
+
+Tensor = Any
+# Does the work once, and returns the results as tensors or NumPy arrays.
+Call = Callable[[], Sequence[Any]]
+# Raises if results are wrong. The flag is set for ours, which must keep our stricter contract.
+Check = Callable[[list[Tensor], bool], None]
+# A function and its arguments, which another process can run.
+Job = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One set of inputs, and of preallocated outputs that the contenders share."""
+
+    workload: Workload
+    setting: Setting
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    # Does all the setting up, and raises with the reason if the peer cannot run.
+    bind: Callable[[Case], Call]
+    devices: tuple[str, ...] = ("cpu", "gpu")
+    suits: Callable[[Workload], bool] = lambda workload: True
+    capturable: bool = True
+    # Compilation that `bind` would do, and then finds in a cache on disk.
+    build: Callable[[Workload, Setting], Job] | None = None
+
+
+@dataclass(frozen=True)
+class Operator:
+    # From the workload and a source of random tensors, the inputs and the empty outputs.
+    tensors: Callable[[Workload, Callable[[], Tensor]], tuple[list[Tensor], list[Tensor]]]
+    # From the handle, the workload, the inputs and the outputs.
+    ours: Callable[[meglite.Handle, Workload, list[Any], list[Any]], Call]
+    check: Callable[[Case], Check]
+    peers: Sequence[Peer]
+    options: tuple[str, ...] = ("axis",)
+
+    def peers_for(self, workload: Workload, setting: Setting) -> list[Peer]:
+        return [p for p in self.peers if setting.device in p.devices and p.suits(workload)]
+
+
+def operator_of(workload: Workload) -> Operator:
+    names = [module.name for module in pkgutil.iter_modules(ops.__path__)]
+    if workload.operator not in names:
+        raise ValueError(f"operator {workload.operator!r} is not one of {', '.join(names)}")
+    operator: Operator = importlib.import_module(f"megbench.ops.{workload.operator}").OPERATOR
+    if unknown := workload.options.keys() - operator.options:
+        raise ValueError(f"{workload.operator} has no option {', '.join(sorted(unknown))}")
+    return operator
+
+
+def make_case(workload: Workload, setting: Setting, seed: int = 0) -> Case:
+    device = "cuda" if setting.device == "gpu" else "cpu"
+    generator = torch.Generator(device).manual_seed(seed)
+
+    def random() -> Tensor:
+        tensor = torch.empty(workload.shape, device=device).normal_(0, 3, generator=generator)
+        return tensor.to(getattr(torch, DTYPES[workload.dtype]))
+
+    return Case(workload, setting, *operator_of(workload).tensors(workload, random))
+
+
+def as_numpy(tensor: Tensor) -> np.ndarray[Any, Any]:
+    """A view. PyTorch's own conversion refuses bf16."""
+    return np.asarray(tensor.view(torch.uint8)).view(str(tensor.dtype).removeprefix("torch."))
+
+
+def as_tensor(array: Any) -> Tensor:
+    if not isinstance(array, np.ndarray):
+        return array
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+
+
+def close_to(exact: Tensor, size: Tensor) -> Check:
+    """A check on one float result, whose error may grow with `size`."""
+
+    def check(results: list[Tensor], ours: bool) -> None:
+        (result,) = results
+        info = torch.finfo(result.dtype)
+        # Some peers add long rows in one chain, or round between the steps of a 16-bit call.
+        tolerance = max(info.eps, 2**-16) if ours else max(2 * info.eps, 2**-11)
+        allowed = size * tolerance + max(info.tiny * info.eps, 2**-120)
+        if wrong := result.numel() - int(((result - exact).abs_() <= allowed).sum()):
+            raise AssertionError(f"{wrong} elements are wrong")
+
+    return check

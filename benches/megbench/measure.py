@@ -1,0 +1,123 @@
+"""Running the contenders on each workload: build, check, then time in turns."""
+
+import contextlib
+import gc
+import multiprocessing
+import os
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+
+import torch
+
+import meglite
+from megbench.contender import Call, Case, Job, Peer, as_numpy, as_tensor, make_case, operator_of
+from megbench.peers.copy import COPIES
+from megbench.results import Row
+from megbench.timing import CpuTimer, GpuTimer, Timer
+from megbench.workload import Setting, Workload
+
+OURS = "megenginelite"
+# After one round, a peer this many times slower than the fastest cannot win, and is left there.
+HOPELESS = 3
+
+
+def _peers(
+    workload: Workload, setting: Setting, skipped: list[str]
+) -> tuple[list[Peer], dict[str, str]]:
+    """The peers to run, and the reason for each of the others."""
+    peers = operator_of(workload).peers_for(workload, setting)
+    left_out = {p.name: "left out by --skip" for p in peers if p.name.startswith(tuple(skipped))}
+    return [peer for peer in peers if peer.name not in left_out], left_out
+
+
+def _attempt(job: Job) -> None:
+    with contextlib.suppress(Exception):  # it fails again when the peer is bound, and is reported
+        job[0](*job[1:])
+
+
+def build_peers(plan: dict[Setting, list[Workload]], skipped: list[str]) -> None:
+    """Compiles on every core before anything is timed."""
+    jobs = dict.fromkeys(
+        peer.build(workload, setting)
+        for setting, workloads in plan.items()
+        for workload in workloads
+        for peer in _peers(workload, setting, skipped)[0]
+        if peer.build
+    )
+    if not jobs:
+        return
+    first, *others = jobs
+    workers = max(len(os.sched_getaffinity(0)) - 1, 1)
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        pending = pool.map(_attempt, others)
+        _attempt(first)  # this process has to load the compiler anyway
+        list(pending)
+
+
+@contextlib.contextmanager
+def session(setting: Setting) -> Iterator[meglite.Handle]:
+    """Gives PyTorch and our handle the same threads, or the same stream."""
+    torch.set_num_threads(setting.threads)
+    if setting.device == "cpu":
+        with meglite.Handle("cpu", setting.threads, "avx2" if setting.avx2 else None) as handle:
+            yield handle
+    else:
+        stream = torch.cuda.Stream()
+        with torch.cuda.stream(stream), meglite.Handle("cuda", stream=stream) as handle:
+            yield handle
+
+
+def _ours(handle: meglite.Handle) -> Peer:
+    def bind(case: Case) -> Call:
+        inputs, outputs = case.inputs, case.outputs
+        if case.setting.device == "cpu":
+            inputs, outputs = list(map(as_numpy, inputs)), list(map(as_numpy, outputs))
+        return operator_of(case.workload).ours(handle, case.workload, inputs, outputs)
+
+    return Peer(OURS, bind)
+
+
+def _contest(timers: dict[str, Timer], peers: set[str], kind: type[Timer]) -> dict[str, float]:
+    samples = {name: timer.turn() for name, timer in timers.items()}
+    fastest = min((min(samples[name]) for name in peers), default=0)
+    running = [n for n in timers if n not in peers or min(samples[n]) < HOPELESS * fastest]
+    for _ in range(kind.ROUNDS - 1):
+        for name in running:
+            samples[name] += timers[name].turn()
+    return {name: kind.summarise(seconds) for name, seconds in samples.items()}
+
+
+def measure(
+    workload: Workload, setting: Setting, handle: meglite.Handle, skipped: list[str]
+) -> Row:
+    gc.collect(1)
+    torch.cuda.empty_cache()
+    kind: type[Timer] = GpuTimer if setting.device == "gpu" else CpuTimer
+    case = make_case(workload, setting)
+    cases = [case, *(make_case(workload, setting, seed) for seed in range(1, kind.sets(case)))]
+    check = operator_of(workload).check(case)
+    peers, not_run = _peers(workload, setting, skipped)
+    copies = [copy for copy in COPIES if setting.device in copy.devices]
+    timers: dict[str, Timer] = {}
+    for contender in [_ours(handle), *peers, *copies]:
+        try:
+            timer = kind([contender.bind(each) for each in cases], case, contender.capturable)
+            if contender not in copies:
+                for output in case.outputs:
+                    output.view(torch.uint8).fill_(0xFF)  # NaN, or index -1
+                check([as_tensor(result) for result in timer.results()], contender.name == OURS)
+            timers[contender.name] = timer
+        except Exception as error:
+            not_run[contender.name] = str(error).strip().partition("\n")[0] or repr(error)
+    ran = [peer.name for peer in peers if peer.name in timers]
+    seconds = _contest(timers, set(ran), kind)
+    return Row(
+        workload=str(workload),
+        # Held to AVX2, the aim is only to be ahead.
+        target=1.0 if setting.avx2 and workload.target else workload.target,
+        ours=seconds.get(OURS),
+        kernel=handle.last_kernel if OURS in seconds else "",
+        copy=min((seconds[copy.name] for copy in copies if copy.name in seconds), default=None),
+        peers={name: seconds[name] for name in ran},
+        not_run=not_run,
+    )

@@ -1,0 +1,1 @@
+"""One module for each operator, named as in workloads.toml, that defines `OPERATOR`."""

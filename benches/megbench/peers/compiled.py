@@ -1,0 +1,43 @@
+"""torch.compile, specialised to each shape. It takes no preallocated outputs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from megbench.contender import Call, Case, Peer, Tensor, make_case
+from megbench.workload import Setting, Workload
+
+Function = Callable[..., Sequence[Tensor]]
+
+
+def peer(function: Function, devices: tuple[str, ...] = ("cpu", "gpu")) -> Peer:
+    """`function`, a module's global, takes the inputs and then the workload's options."""
+    return Peer(
+        "torch.compile",
+        lambda case: _bind(function, case),
+        devices,
+        build=lambda workload, setting: (_fill_cache, function, workload, setting),
+    )
+
+
+def _bind(function: Function, case: Case) -> Call:
+    # Tuning is not cached, because the processes that compile disturb each other's timings.
+    settings: dict[str, Any] = {"autotune_local_cache": False, "compile_threads": 1}
+    # Static shapes count against a limit of recompilations, which a reset clears.
+    if _latest != [case.workload, case.setting]:
+        _latest[:] = case.workload, case.setting
+        torch.compiler.reset()
+    compiled = torch.compile(function, dynamic=False, fullgraph=True, options=settings)
+    options = case.workload.options
+    compiled(*case.inputs, **options)
+    return lambda: compiled(*case.inputs, **options)
+
+
+_latest: list[object] = []
+
+
+def _fill_cache(function: Function, workload: Workload, setting: Setting) -> None:
+    torch.set_num_threads(setting.threads)
+    _bind(function, make_case(workload, setting))
+    torch.cuda.empty_cache()

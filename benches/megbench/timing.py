@@ -1,0 +1,117 @@
+"""Timing one contender for one turn, on each kind of device."""
+
+import itertools
+import math
+import statistics
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from megbench.contender import Call, Case
+
+
+class CpuTimer:
+    """The best of many calls, one after another on a warm cache."""
+
+    ROUNDS = 4
+    TURN_SECONDS = 0.03
+
+    @staticmethod
+    def summarise(samples: list[float]) -> float:
+        return min(samples)
+
+    @staticmethod
+    def sets(case: Case) -> int:
+        return 1
+
+    def __init__(self, calls: list[Call], case: Case, capturable: bool) -> None:
+        (self._call,) = calls
+
+    def results(self) -> Sequence[Any]:
+        return self._call()
+
+    def turn(self) -> list[float]:
+        _await_idle_threads()
+        samples: list[float] = []
+        spent = 0.0
+        # The first call of a turn finds the cache cold, which matters unless the call is long.
+        while spent < self.TURN_SECONDS or (len(samples) < 3 and spent < 5 * self.TURN_SECONDS):
+            start = time.perf_counter()
+            self._call()
+            samples.append(time.perf_counter() - start)
+            spent += samples[-1]
+        return samples
+
+
+def _await_idle_threads() -> None:
+    """Thread pools spin for a while after their work, and would take cores from the next turn."""
+    window = 0.012  # longer than a scheduler tick, when other threads' time is counted
+    for _ in range(200):
+        before = time.process_time()
+        time.sleep(window)
+        if time.process_time() - before < window / 10:
+            return
+    raise RuntimeError("a thread pool never stops spinning; unset OMP_WAIT_POLICY")
+
+
+class GpuTimer:
+    """The median replay of a graph of calls, which take each set of tensors in turn."""
+
+    ROUNDS = 5
+    TURN_SECONDS = 0.015
+
+    # Smaller inputs measure latency, and stay in the cache as they would in a real program.
+    ROTATED_FROM_BYTES = 4 << 20
+    # A graph holds enough calls to move this much, about 1 ms, so that its launch does not count.
+    GRAPH_BYTES, MOST_CALLS = 3 << 30, 100
+
+    @staticmethod
+    def summarise(samples: list[float]) -> float:
+        return statistics.median(samples)
+
+    @classmethod
+    def sets(cls, case: Case) -> int:
+        size = sum(tensor.nbytes for tensor in case.inputs)
+        cache = torch.cuda.get_device_properties().L2_cache_size
+        return 1 if size < cls.ROTATED_FROM_BYTES else max(2, math.ceil(3 * cache / size))
+
+    def __init__(self, calls: list[Call], case: Case, capturable: bool) -> None:
+        size = sum(tensor.nbytes for tensor in case.inputs + case.outputs)
+        self._calls = calls
+        self._laps = math.ceil(min(self.GRAPH_BYTES / size, self.MOST_CALLS) / len(calls))
+        self._replays = 1
+        # Holding each set's results makes a contender that allocates them rotate as well.
+        self._results = [call() for call in calls]
+        self._replay = self._queue
+        if capturable:
+            graph = torch.cuda.CUDAGraph()
+            graph.capture_begin()
+            try:
+                self._queue()
+            finally:
+                graph.capture_end()
+            self._replay = graph.replay
+
+    def _queue(self) -> None:
+        for _ in range(self._laps):
+            for i, call in enumerate(self._calls):
+                self._results[i] = call()
+
+    def results(self) -> Sequence[Any]:
+        self._replay()
+        return self._results[0]
+
+    def turn(self) -> list[float]:
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(self._replays + 1)]
+        for event in events:  # the first replay is not timed, and keeps the GPU busy until the next
+            self._replay()
+            event.record()
+        events[-1].synchronize()
+        seconds = [a.elapsed_time(b) / 1000 for a, b in itertools.pairwise(events)]
+        self._replays = math.ceil(self.TURN_SECONDS / min(seconds))
+        return [replay / (self._laps * len(self._calls)) for replay in seconds]
+
+
+Timer = CpuTimer | GpuTimer
