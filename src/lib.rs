@@ -1,0 +1,81 @@
+//! Fast tensor operators that give the same bits on every CPU and GPU.
+//!
+//! A [`Handle`] picks a back end, and the operators are its methods.
+//!
+//! ```
+//! use megenginelite::{ArgsortOptions, Handle, View};
+//!
+//! let handle = Handle::cpu()?;
+//! let logits = View::new(&[1.0_f32, 3.0, 2.0, 0.0, 0.0, 0.0], &[2, 3])?;
+//! let probs = handle.softmax(&logits, -1)?;
+//! let ranking = handle.argsort(&probs, ArgsortOptions::new().descending(true))?;
+//! assert_eq!(ranking.as_slice()?, [1, 2, 0, 0, 1, 2]);
+//! # Ok::<(), megenginelite::Error>(())
+//! ```
+//!
+//! # Operators
+//!
+//! | Returns a new [`Tensor`] | Allocates nothing | Options |
+//! |---|---|---|
+//! | [`Handle::softmax`] | [`Handle::softmax_into`], [`Handle::softmax_in_place`] | [`SoftmaxOptions`] |
+//! | [`Handle::softmax_backward`] | [`Handle::softmax_backward_into`], [`Handle::softmax_backward_in_place`] | [`SoftmaxOptions`] |
+//! | [`Handle::argsort`] | [`Handle::argsort_into`] | [`ArgsortOptions`] |
+//! | [`Handle::sort`] | [`Handle::sort_into`] | [`ArgsortOptions`] |
+//! | [`Handle::argsort_backward`] | [`Handle::argsort_backward_into`] | [`ArgsortBackwardOptions`] |
+//!
+//! An input is anything that converts to a [`View`], and an output anything that converts to a
+//! [`ViewMut`]: a borrowed tensor, view, slice, array or vector. An axis alone can stand for the
+//! options. A bad argument is an [`Error`], found before anything is written.
+//!
+//! # On a GPU
+//!
+//! An operator on a CUDA handle queues its kernels and returns. [`Handle::download`] and
+//! [`Handle::synchronize`] wait for them. The same code runs on every back end:
+//!
+//! ```
+//! use megenginelite::{Handle, cuda_device_count};
+//!
+//! let handle = if cuda_device_count() > 0 { Handle::cuda(0)? } else { Handle::cpu()? };
+//! let logits = handle.upload(&[7.0_f32, 7.0])?;
+//! let probs = handle.softmax(&logits, -1)?;
+//! assert_eq!(handle.download(&probs)?, [0.5, 0.5]);
+//! # Ok::<(), megenginelite::Error>(())
+//! ```
+//!
+//! GPU memory belongs to the handle that allocated it, because only that handle's stream orders its
+//! use and its release: any other handle refuses it. Handles, tensors and workspaces may be dropped
+//! or leaked in any order, with work still queued.
+//!
+//! # Features
+//!
+//! - `cuda`: the CUDA back end. Building needs the CUDA Toolkit, 13.0 or later.
+//! - `cudnn`: [`Engine::Cudnn`], which loads cuDNN 9 at run time. Implies `cuda`.
+
+mod context;
+mod device;
+mod dtype;
+mod error;
+mod handle;
+mod layout;
+mod ops;
+mod storage;
+mod tensor;
+mod transfer;
+mod view;
+mod view_mut;
+mod workspace;
+
+#[cfg(doctest)]
+mod soundness;
+
+pub use device::{Device, Engine, HAS_CUDA, HAS_CUDNN, Isa, cuda_device_count};
+pub use dtype::{DType, Element, Float, IndexType, Number};
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use handle::{Handle, HandleBuilder};
+pub use layout::MAX_RANK;
+pub use ops::{ArgsortBackwardOptions, ArgsortOptions, SoftmaxOptions};
+pub use tensor::Tensor;
+pub use view::View;
+pub use view_mut::ViewMut;
+pub use workspace::Workspace;

@@ -1,0 +1,161 @@
+use megenginelite_sys as sys;
+
+use crate::tensor::Uninit;
+use crate::{Engine, Float, Handle, Result, Tensor, View, ViewMut, Workspace};
+
+const CALL: &str = "softmax";
+
+/// The options of softmax and of its gradient. An `i32` converts to the defaults with that axis.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct SoftmaxOptions {
+    pub(super) axis: i32,
+    pub(super) log: bool,
+    pub(super) scale: f64,
+    pub(super) engine: Engine,
+}
+
+impl SoftmaxOptions {
+    /// The defaults: plain softmax along the last axis.
+    pub const fn new() -> Self {
+        Self { axis: -1, log: false, scale: 1.0, engine: Engine::Native }
+    }
+
+    /// The axis to normalise along. Negative axes count from the end.
+    pub const fn axis(self, axis: i32) -> Self {
+        Self { axis, ..self }
+    }
+
+    /// Whether the result is the logarithm of the probabilities.
+    pub const fn log(self, log: bool) -> Self {
+        Self { log, ..self }
+    }
+
+    /// Multiplies the input first, as 1 / temperature does. It is rounded to `f32` unless the
+    /// tensors are `f64`, and must then be finite.
+    pub const fn scale(self, scale: f64) -> Self {
+        Self { scale, ..self }
+    }
+
+    /// Whose kernels to run.
+    pub const fn engine(self, engine: Engine) -> Self {
+        Self { engine, ..self }
+    }
+
+    #[inline]
+    fn raw(self) -> sys::meg_softmax_options {
+        sys::meg_softmax_options {
+            struct_size: size_of::<sys::meg_softmax_options>() as u32,
+            axis: self.axis,
+            log: self.log.into(),
+            engine: self.engine.raw(),
+            scale: self.scale,
+        }
+    }
+}
+
+impl Default for SoftmaxOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl From<i32> for SoftmaxOptions {
+    fn from(axis: i32) -> Self {
+        Self::new().axis(axis)
+    }
+}
+
+/// # Softmax
+impl Handle {
+    /// `softmax(scale * x)` along an axis.
+    ///
+    /// −∞ gives exactly 0, or −∞ with `log`. A row with NaN or +∞, or of only −∞, is all NaN.
+    ///
+    /// ```
+    /// use megenginelite::{Handle, SoftmaxOptions};
+    ///
+    /// let handle = Handle::cpu()?;
+    /// let logits = [2.0, f32::NEG_INFINITY, 2.0];
+    /// assert_eq!(handle.softmax(&logits, -1)?.as_slice()?, [0.5, 0.0, 0.5]);
+    ///
+    /// let log_probs = handle.softmax(&logits, SoftmaxOptions::new().log(true).scale(0.5))?;
+    /// assert!((log_probs.as_slice()?[0] - 0.5_f32.ln()).abs() < 1e-6);
+    /// # Ok::<(), megenginelite::Error>(())
+    /// ```
+    pub fn softmax<'a, T: Float>(
+        &self,
+        x: impl Into<View<'a, T>>,
+        options: impl Into<SoftmaxOptions>,
+    ) -> Result<Tensor<T>> {
+        let (x, options) = (x.into(), options.into());
+        let raw_x = self.operand(CALL, "x", x)?;
+        // SAFETY: see `ops`.
+        let layout = self.deduce(|y| unsafe {
+            sys::meg_softmax_layout(self.raw(), &raw_x, &options.raw(), y)
+        })?;
+        let mut y = Uninit::new(self, layout)?;
+        let size = self.softmax_workspace_size(x, &y.output(), options)?;
+        self.softmax_into(x, y.output(), options, &mut *self.scratch(size)?)?;
+        // SAFETY: the operator has succeeded.
+        Ok(unsafe { y.assume_init() })
+    }
+
+    /// The bytes that [`Handle::softmax_into`] needs. For [`Handle::softmax_in_place`], pass `x`
+    /// twice.
+    pub fn softmax_workspace_size<'a, 'b, T: Float>(
+        &self,
+        x: impl Into<View<'a, T>>,
+        y: impl Into<View<'b, T>>,
+        options: impl Into<SoftmaxOptions>,
+    ) -> Result<usize> {
+        let x = self.operand(CALL, "x", x.into())?;
+        let y = self.operand(CALL, "y", y.into())?;
+        let options = options.into().raw();
+        // SAFETY: see `ops`.
+        self.measure(|size| unsafe {
+            sys::meg_softmax_workspace_size(self.raw(), &x, &y, &options, size)
+        })
+    }
+
+    /// [`Handle::softmax`] into `y`, which has the shape of `x`. It allocates nothing.
+    ///
+    /// ```
+    /// use megenginelite::{Handle, Workspace};
+    ///
+    /// let handle = Handle::cpu()?;
+    /// let (x, mut y) = ([1.0_f32; 4], [0.0; 4]);
+    /// let mut workspace = Workspace::new(&handle, handle.softmax_workspace_size(&x, &y, -1)?)?;
+    /// handle.softmax_into(&x, &mut y, -1, &mut workspace)?;
+    /// assert_eq!(y, [0.25; 4]);
+    /// # Ok::<(), megenginelite::Error>(())
+    /// ```
+    pub fn softmax_into<'a, 'b, T: Float>(
+        &self,
+        x: impl Into<View<'a, T>>,
+        y: impl Into<ViewMut<'b, T>>,
+        options: impl Into<SoftmaxOptions>,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let x = self.operand(CALL, "x", x.into())?;
+        let y = self.operand(CALL, "y", y.into().view())?;
+        let options = options.into().raw();
+        let (scratch, size) = workspace.lend(self, CALL)?;
+        // SAFETY: see `ops`.
+        self.check(unsafe { sys::meg_softmax(self.raw(), &x, &y, &options, scratch, size) })
+    }
+
+    /// [`Handle::softmax`] over its input. It allocates nothing.
+    pub fn softmax_in_place<'a, T: Float>(
+        &self,
+        x: impl Into<ViewMut<'a, T>>,
+        options: impl Into<SoftmaxOptions>,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let x = self.operand(CALL, "x", x.into().view())?;
+        let options = options.into().raw();
+        let (scratch, size) = workspace.lend(self, CALL)?;
+        // SAFETY: see `ops`.
+        self.check(unsafe { sys::meg_softmax(self.raw(), &x, &x, &options, scratch, size) })
+    }
+}

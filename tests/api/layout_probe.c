@@ -1,0 +1,58 @@
+/* What the C compiler makes of each public struct: its size, its alignment, and each field's offset
+ * and size. layout_probe.rs compares these with the bindings. */
+#include "megenginelite.h"
+
+typedef void report_fn(void *context, const char *name, size_t a, size_t b);
+
+#define STRUCT(type) report(context, #type, sizeof(type), _Alignof(type))
+#define FIELD(type, field)                                                                         \
+    report(context, #type "." #field, offsetof(type, field), sizeof((type){0}.field))
+
+void meg_layout_probe(report_fn *report, void *context) {
+    STRUCT(meg_tensor);
+    FIELD(meg_tensor, struct_size);
+    FIELD(meg_tensor, dtype);
+    FIELD(meg_tensor, data);
+    FIELD(meg_tensor, device_type);
+    FIELD(meg_tensor, device_id);
+    FIELD(meg_tensor, rank);
+    FIELD(meg_tensor, zero_point);
+    FIELD(meg_tensor, scale);
+    FIELD(meg_tensor, shape);
+    FIELD(meg_tensor, strides);
+
+    STRUCT(meg_handle_options);
+    FIELD(meg_handle_options, struct_size);
+    FIELD(meg_handle_options, backend);
+    FIELD(meg_handle_options, threads);
+    FIELD(meg_handle_options, isa);
+    FIELD(meg_handle_options, device_id);
+    FIELD(meg_handle_options, borrow_stream);
+    FIELD(meg_handle_options, stream);
+    FIELD(meg_handle_options, parallel_for);
+    FIELD(meg_handle_options, parallel_for_context);
+
+    STRUCT(meg_softmax_options);
+    FIELD(meg_softmax_options, struct_size);
+    FIELD(meg_softmax_options, axis);
+    FIELD(meg_softmax_options, log);
+    FIELD(meg_softmax_options, engine);
+    FIELD(meg_softmax_options, scale);
+
+    STRUCT(meg_softmax_backward_options);
+    FIELD(meg_softmax_backward_options, struct_size);
+    FIELD(meg_softmax_backward_options, axis);
+    FIELD(meg_softmax_backward_options, log);
+    FIELD(meg_softmax_backward_options, engine);
+    FIELD(meg_softmax_backward_options, scale);
+
+    STRUCT(meg_argsort_options);
+    FIELD(meg_argsort_options, struct_size);
+    FIELD(meg_argsort_options, axis);
+    FIELD(meg_argsort_options, descending);
+    FIELD(meg_argsort_options, index_dtype);
+
+    STRUCT(meg_argsort_backward_options);
+    FIELD(meg_argsort_backward_options, struct_size);
+    FIELD(meg_argsort_backward_options, axis);
+}
