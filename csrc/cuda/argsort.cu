@@ -1,3 +1,65 @@
-#include "cuda/launch.cuh"
+/* Argsort's tiers, and the sizes at which each is the fastest. Times are for f32 on an H100. */
+#include "cuda/argsort.cuh"
 
-const meg_tier *const meg_cuda_argsort_tiers[] = {nullptr};
+namespace meg::argsort {
+namespace {
+
+/* The most elements for each multiprocessor at which small tiles win. The network takes 12 us with
+ * them and 14 without on 512x1024, but 20 and 18 on 1024x1024. */
+constexpr int64_t small_network_max_share = 4096;
+constexpr int64_t small_radix_max_share = 4096;
+
+/* A multiprocessor takes about 3.5 ns for each element of a long row in the network. The radix sort
+ * takes 4 ns, and 15 us to start its kernels, but divides rows among the multiprocessors. */
+constexpr double network_ns = 3.5, radix_ns = 4, radix_start_ns = 15000;
+/* Up to here the network is faster however many rows there are. */
+constexpr int64_t network_sure_length = 4096;
+
+/* The elements for each multiprocessor. */
+int64_t share_of(const meg_handle *handle, const meg_rows &rows) {
+    return rows.count * rows.length / meg_cuda_context_of(handle)->multiprocessors;
+}
+
+bool network_beats_radix(const meg_handle *handle, const meg_rows &rows) {
+    if (rows.length <= network_sure_length) return true;
+    const int64_t waves = meg_ceil_div(rows.count, meg_cuda_context_of(handle)->multiprocessors);
+    return network_ns * waves * rows.length <= radix_start_ns + radix_ns * share_of(handle, rows);
+}
+
+meg_fit fit(bool able, bool best) {
+    return !able ? MEG_FIT_NONE : best ? MEG_FIT_BEST : MEG_FIT_ABLE;
+}
+
+meg_fit fit_small_network(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    const meg_rows &rows = problem->rows;
+    return fit(plan_network(handle, rows, Goal::latency, plan),
+               rows.length <= network_sure_length &&
+                   share_of(handle, rows) <= small_network_max_share);
+}
+
+meg_fit fit_network(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    return fit(plan_network(handle, problem->rows, Goal::throughput, plan),
+               network_beats_radix(handle, problem->rows));
+}
+
+meg_fit fit_radix(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    return fit(plan_radix(handle, problem->rows, Goal::throughput, plan),
+               share_of(handle, problem->rows) > small_radix_max_share);
+}
+
+/* It comes last, as it also serves devices with too little shared memory for the large tiles. */
+meg_fit fit_small_radix(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    return fit(plan_radix(handle, problem->rows, Goal::latency, plan), true);
+}
+
+const meg_tier small_network = {"small_network", fit_small_network, run_network};
+const meg_tier network = {"network", fit_network, run_network};
+const meg_tier radix = {"radix", fit_radix, run_radix};
+const meg_tier small_radix = {"small_radix", fit_small_radix, run_radix};
+
+} // namespace
+} // namespace meg::argsort
+
+const meg_tier *const meg_cuda_argsort_tiers[] = {&meg::argsort::small_network,
+                                                  &meg::argsort::network, &meg::argsort::radix,
+                                                  &meg::argsort::small_radix, nullptr};

@@ -1,0 +1,112 @@
+/* What the argsort tiers share. */
+#ifndef MEG_CUDA_ARGSORT_CUH
+#define MEG_CUDA_ARGSORT_CUH
+
+#include "cuda/launch.cuh"
+#include "cuda/sort_key.cuh"
+
+namespace meg::argsort {
+
+enum { X, VALUES, INDICES }; /* the operands */
+
+/* Each algorithm has two sizes of tile. */
+enum class Goal {
+    latency,   /* few elements to a thread, so that a small problem reaches more of the GPU */
+    throughput /* many, which takes less work for each */
+};
+
+/* A `plan_` function returns whether its algorithm can compute the problem. */
+bool plan_network(const meg_handle *handle, const meg_rows &rows, Goal goal, meg_plan *plan);
+meg_status run_network(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
+                       char *workspace);
+
+bool plan_radix(const meg_handle *handle, const meg_rows &rows, Goal goal, meg_plan *plan);
+meg_status run_radix(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
+                     char *workspace);
+
+/* Whether an operand's neighbouring rows are closer together than a row's elements. */
+inline bool lies_across(const meg_rows &rows, int operand) {
+    const meg_operand &tensor = rows.operand[operand];
+    return llabs(tensor.stride[rows.rank - 1]) < llabs(tensor.step);
+}
+
+template <typename Bits>
+Order<Bits> order_of(const meg_problem *problem) {
+    return Order<Bits>::of(problem->rows.operand[X].dtype, problem->argsort.descending);
+}
+
+/* Whether a grid can have `each` blocks for each of `count` rows. Outputs that need more would not
+ * fit in any device's memory. */
+inline bool grid_holds(int64_t count, int64_t each) { return count <= INT32_MAX / each; }
+
+/* Opens a kernel launched with `overlap`: waits for the one before, and lets the next one load. */
+__device__ inline void follow_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    cudaGridDependencySynchronize();
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+static __device__ __noinline__ int64_t nested_row_offset(const meg_rows &rows, int operand,
+                                                         int64_t row) {
+    return meg_row_offset(&rows, operand, row);
+}
+
+/* Keeps the divisions that few layouts need out of line. */
+__device__ inline int64_t row_offset(const meg_rows &rows, int operand, int64_t row) {
+    return rows.rank == 1 ? row * rows.operand[operand].stride[0]
+                          : nested_row_offset(rows, operand, row);
+}
+
+/* One row of an operand. Counting in bytes makes an address one multiply-add. */
+struct Row {
+    char *start;
+    int64_t step;
+
+    __device__ Row(const meg_rows &rows, int operand, int64_t row, int size)
+        : start(static_cast<char *>(rows.operand[operand].data) +
+                row_offset(rows, operand, row) * size),
+          step(rows.operand[operand].step * size) {}
+
+    /* `Adjacent` promises a step of one element. */
+    template <typename T, bool Adjacent = false>
+    __device__ T &at(uint64_t column) const {
+        return *reinterpret_cast<T *>(start + column * (Adjacent ? sizeof(T) : step));
+    }
+};
+
+template <typename Bits>
+struct InputRow {
+    Row x;
+
+    __device__ InputRow(const meg_rows &rows, int64_t row) : x(rows, X, row, sizeof(Bits)) {}
+
+    template <bool Adjacent = false>
+    __device__ Bits load(uint64_t column) const {
+        return x.at<const Bits, Adjacent>(column);
+    }
+};
+
+template <typename Bits>
+struct OutputRow {
+    bool has_values, wide;
+    Row values, indices;
+
+    __device__ OutputRow(const meg_rows &rows, int64_t row)
+        : has_values(rows.operand[VALUES].dtype),
+          wide(rows.operand[INDICES].dtype == MEG_DTYPE_I64),
+          values(rows, VALUES, row, sizeof(Bits)), indices(rows, INDICES, row, wide ? 8 : 4) {}
+
+    template <bool Adjacent = false>
+    __device__ void store(uint64_t column, Bits value, uint32_t index) const {
+        if (has_values) values.at<Bits, Adjacent>(column) = value;
+        if (wide)
+            indices.at<uint64_t, Adjacent>(column) = index;
+        else
+            indices.at<uint32_t, Adjacent>(column) = index;
+    }
+};
+
+} // namespace meg::argsort
+
+#endif
