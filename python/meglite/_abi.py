@@ -129,13 +129,15 @@ class Operator:
     def __init__(
         self,
         name: str,
+        options_type: type[Sized],
         inputs: tuple[str, ...],
         outputs: tuple[str, ...] = ("out",),
         *,
         extents: int = 0,
         in_place: bool = False,
     ) -> None:
-        self.name, self.inputs, self.in_place = name, inputs, in_place
+        self.name, self.options_type, self.in_place = name, options_type, in_place
+        self.inputs = len(inputs)
         self.labels = tuple(f"{name}: {operand}" for operand in inputs + outputs)
         handle = options = c_void_p
         ins, outs = [c_void_p] * len(inputs), [c_void_p] * len(outputs)
@@ -148,7 +150,9 @@ class Operator:
         self.execute = _declare(name, c_int32, handle, *ins, *outs, options, c_void_p, c_size_t)
 
 
-SOFTMAX = Operator("softmax", ("x",), in_place=True)
-SOFTMAX_BACKWARD = Operator("softmax_backward", ("y", "dy"), in_place=True)
-ARGSORT = Operator("argsort", ("x",), ("out[0]", "out[1]"))
-ARGSORT_BACKWARD = Operator("argsort_backward", ("dy", "indices"), extents=1)
+SOFTMAX = Operator("softmax", SoftmaxOptions, ("x",), in_place=True)
+SOFTMAX_BACKWARD = Operator("softmax_backward", SoftmaxBackwardOptions, ("y", "dy"), in_place=True)
+ARGSORT = Operator("argsort", ArgsortOptions, ("x",), ("out[0]", "out[1]"))
+ARGSORT_BACKWARD = Operator(
+    "argsort_backward", ArgsortBackwardOptions, ("dy", "indices"), extents=1
+)

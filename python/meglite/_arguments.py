@@ -32,7 +32,7 @@ def flag(label: str, value: object) -> bool:
 def real(label: str, value: Any) -> float:
     if isinstance(value, (float, numbers.Real)):
         try:
-            return float(value)
+            return float(value) + 0.0  # -0 becomes +0, as plans are found by equality
         except OverflowError:
             raise Error(f"{label} {value} is not finite in f64") from None
     raise Error(f"{label} is {value!r}, not a real number")

@@ -16,6 +16,10 @@ from meglite._layout import BYTE, CPU, Layout, View
 from meglite._libraries import library_of
 
 _MAX_PLANS = 256
+_ABSENT = (None, 0, None)  # the view of an output that is yet to be made
+
+# The fields of an operator's options struct, in order.
+Options = tuple[float, ...]
 
 
 def check(handle: ctypes.c_void_p, status: int) -> None:
@@ -35,13 +39,14 @@ class Plan:
         self,
         handle: ctypes.c_void_p,
         operator: _abi.Operator,
-        options: _abi.Sized,
+        options: Options,
         extents: tuple[int, ...],
         layouts: Sequence[Layout | None],
     ) -> None:
         self.operator = operator
         self._handle = handle
-        count = len(operator.inputs)
+        settings = ctypes.byref(operator.options_type(*options))
+        count = operator.inputs
         self.tensors = [
             layout.tensor(label) if layout else _abi.Tensor(scale=1.0)
             for label, layout in zip(operator.labels, layouts, strict=True)
@@ -52,15 +57,17 @@ class Plan:
             _abi.Tensor() if layout else tensor
             for tensor, layout in zip(self.tensors[count:], layouts[count:], strict=True)
         ]
-        arguments = (*pointers[:count], *extents, ctypes.byref(options))
+        arguments = (*pointers[:count], *extents, settings)
         check(handle, operator.layout(handle, *arguments, *map(ctypes.byref, deduced)))
-        self.outputs = [Layout.of(tensor) for tensor in deduced]
-        for label, given, due in zip(
-            operator.labels[count:], layouts[count:], self.outputs, strict=True
-        ):
-            if given and given.shape != due.shape:
+        # The position, description and layout of each output that a call must allocate.
+        self.missing: list[tuple[int, _abi.Tensor, Layout]] = []
+        for i, tensor in enumerate(deduced):
+            label, given, due = operator.labels[count + i], layouts[count + i], Layout.of(tensor)
+            if not given:
+                self.missing.append((i, tensor, due))
+            elif given.shape != due.shape:
                 raise Error(f"{label} has shape {list(given.shape)}, not {list(due.shape)}")
-        self._arguments = (handle, *pointers, ctypes.byref(options))
+        self._arguments = (handle, *pointers, settings)
         size = ctypes.c_size_t()
         check(handle, operator.workspace_size(*self._arguments, size))
         self.workspace_size = size.value
@@ -105,61 +112,53 @@ class Context(abc.ABC):
     def run(
         self,
         operator: _abi.Operator,
-        options: _abi.Sized,
+        options: Options,
         operands: tuple[Any, ...],
         *extents: int,
     ) -> list[Any]:
         """Takes the inputs and then the outputs, and returns the outputs. None asks for one."""
-        count, like = len(operator.inputs), operands[0]
+        like = operands[0]
+        results = list(operands[operator.inputs :])
         with self._lock:
             self._require_usable(operator.name)
             try:
-                views = self._views(operator, operands)
-                plan = self._plan(operator, options, extents, [view and view[0] for view in views])
-                results = list(operands[count:])
-                for i, view in enumerate(views):
-                    if view:
-                        plan.tensors[i].data = view[1]
-                    else:
-                        layout = plan.outputs[i - count]
-                        results[i - count], plan.tensors[i].data = self._new(plan, like, layout)
+                layouts, addresses, _owners = self._describe(operator, operands)
+                key = (operator, options, extents, layouts)
+                plan = self._plans.get(key) or self._add_plan(key)
+                for i, tensor in enumerate(plan.tensors):
+                    tensor.data = addresses[i]
+                for i, tensor, layout in plan.missing:
+                    results[i], tensor.data = self._new(plan, like, layout)
                 self._execute(plan, like)
             finally:
                 self._end_call()
-        for i, result in enumerate(results):
-            if not views[count + i]:
-                results[i] = _finish(operator, like, result)
+        for i, _, _ in plan.missing:
+            results[i] = _finish(operator, like, results[i])
         return results
 
     def _require_usable(self, name: str) -> None:
         if self._unusable:
             raise Error(f"{name}: {self._unusable}")
 
-    def _views(self, operator: _abi.Operator, operands: tuple[Any, ...]) -> list[View | None]:
-        views: list[View | None] = []
+    def _describe(self, operator: _abi.Operator, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The operands' views, as a tuple for each field."""
+        views = []
         for i, array in enumerate(operands):
-            label, output = operator.labels[i], i >= len(operator.inputs)
+            label, output = operator.labels[i], i >= operator.inputs
             try:
-                views.append(None if output and array is None else self._view(label, array, output))
+                views.append(
+                    _ABSENT if output and array is None else self._view(label, array, output)
+                )
             except Error:
                 raise
             except Exception as error:
                 raise Error(f"{label} cannot be shared: {error}") from error
-        return views
+        return tuple(zip(*views))  # noqa: B905 (a keyword makes zip slow)
 
-    def _plan(
-        self,
-        operator: _abi.Operator,
-        options: _abi.Sized,
-        extents: tuple[int, ...],
-        layouts: list[Layout | None],
-    ) -> Plan:
-        key = (operator, bytes(options), extents, *layouts)
-        plan = self._plans.get(key)
-        if plan is None:
-            if len(self._plans) == _MAX_PLANS:
-                self._plans.clear()
-            plan = self._plans[key] = Plan(self.handle, operator, options, extents, layouts)
+    def _add_plan(self, key: tuple[Any, ...]) -> Plan:
+        if len(self._plans) == _MAX_PLANS:
+            self._plans.clear()
+        plan = self._plans[key] = Plan(self.handle, *key)
         return plan
 
     def _new(self, plan: Plan, like: Any, layout: Layout) -> tuple[Any, int]:

@@ -15,7 +15,7 @@ import numpy as np
 from meglite import _abi, _driver
 from meglite._context import Context, Plan, check
 from meglite._error import Error
-from meglite._layout import BYTE, Layout, View
+from meglite._layout import BYTE, Layout, View, address_of
 from meglite._libraries import NUMPY, Library, library_of
 
 _DLPACK_DEFAULT_STREAM = 1
@@ -57,7 +57,7 @@ class CudaContext(Context):
         address = self._allocate(layout.nbytes)
         if not output:
             dense = np.ascontiguousarray(view[2])
-            self._copy(address, dense.ctypes.data, dense.nbytes, _abi.HOST_TO_DEVICE)
+            self._copy(address, address_of(dense), dense.nbytes, _abi.HOST_TO_DEVICE)
         self._staged.append(_Staged(label, array, output, address))
         return layout, address, None
 
@@ -112,7 +112,7 @@ class CudaContext(Context):
 
     def _download(self, array: np.ndarray[Any, Any], address: int) -> None:
         dense = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
-        self._copy(dense.ctypes.data, address, dense.nbytes, _abi.DEVICE_TO_HOST)
+        self._copy(address_of(dense), address, dense.nbytes, _abi.DEVICE_TO_HOST)
         if dense is not array:
             array[...] = dense
 
@@ -132,7 +132,7 @@ def _check_overlap(operands: list[_Staged], in_place: bool) -> None:
 def _placement(array: np.ndarray[Any, Any]) -> tuple[int, list[tuple[int, int]]]:
     """The address, and the stride and extent of each axis that steps."""
     axes = zip(array.strides, array.shape, strict=True)
-    return array.ctypes.data, [(stride, extent) for stride, extent in axes if extent > 1]
+    return address_of(array), [(stride, extent) for stride, extent in axes if extent > 1]
 
 
 def _overlaps_itself(array: np.ndarray[Any, Any]) -> bool:

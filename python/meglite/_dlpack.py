@@ -19,7 +19,7 @@ import numpy as np
 
 from meglite import _abi, _driver
 from meglite._error import Error, Status
-from meglite._layout import CPU, FROM_DLPACK, TO_DLPACK, TO_NUMPY, Device, Layout, View
+from meglite._layout import CPU, FROM_DLPACK, TO_DLPACK, TO_NUMPY, Device, Layout, View, address_of
 
 VERSION = (1, 0)
 _READ_ONLY, _IS_COPIED = 1, 2
@@ -184,4 +184,4 @@ class DLPackArray:
 
 def allocate(layout: Layout) -> tuple[DLPackArray, int]:
     array = DLPackArray(layout)
-    return array, array._carrier.ctypes.data
+    return array, address_of(array._carrier)

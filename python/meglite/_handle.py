@@ -129,7 +129,7 @@ class Handle:
         """
         if mask is not None:
             raise Error("softmax: mask is not supported; add -inf to x instead", Status.UNSUPPORTED)
-        options = _abi.SoftmaxOptions(
+        options = (
             _arguments.integer("softmax: axis", axis),
             _arguments.flag("softmax: log", log),
             _arguments.choice("softmax: engine", engine, _abi.ENGINES),
@@ -149,7 +149,7 @@ class Handle:
         engine: str = "native",
     ) -> ArrayT:
         """The gradient of softmax, from its output `y` and its options. `out` may be an input."""
-        options = _abi.SoftmaxBackwardOptions(
+        options = (
             _arguments.integer("softmax_backward: axis", axis),
             _arguments.flag("softmax_backward: log", log),
             _arguments.choice("softmax_backward: engine", engine, _abi.ENGINES),
@@ -171,7 +171,7 @@ class Handle:
         NaN is above +inf, -0 equals +0, and ties go to the lower index in both directions.
         Indices are int64 or int32; those given in `out` keep their own dtype.
         """
-        options = _abi.ArgsortOptions(
+        options = (
             _arguments.integer("argsort: axis", axis),
             _arguments.flag("argsort: descending", descending),
             _arguments.dtype("argsort: index_dtype", index_dtype),
@@ -194,7 +194,7 @@ class Handle:
         Index -1 is skipped. Any other out of range raises `Status.INDEX`: here, or from
         `synchronize` if the call only queues work on a GPU.
         """
-        options = _abi.ArgsortBackwardOptions(_arguments.integer("argsort_backward: axis", axis))
+        options = (_arguments.integer("argsort_backward: axis", axis),)
         length = _arguments.integer("argsort_backward: n", n, 64)
         (dx,) = self._context.run(_abi.ARGSORT_BACKWARD, options, (dy, indices, out), length)
         return cast("ArrayT", dx)

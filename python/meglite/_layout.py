@@ -1,5 +1,6 @@
 """Element types and layouts, as NumPy, DLPack and the C library each write them."""
 
+import ctypes
 import functools
 import math
 from typing import Any, NamedTuple
@@ -64,11 +65,21 @@ class Layout(NamedTuple):
         rank = len(self.shape)
         if rank > _abi.MAX_RANK:
             raise Error(f"{label} has rank {rank}, outside 0 to {_abi.MAX_RANK}")
-        return _abi.Tensor(self.dtype, None, *self.device, rank, 0, 1.0, self.shape, self.strides)
+        return _abi.Tensor(
+            self.dtype, None, *self.device, rank, 0, 1.0, (*self.shape,), self.strides
+        )
 
 
 # An operand's layout, its address, and whatever keeps that address valid.
 View = tuple[Layout, int, object]
+
+
+_pointer_at = ctypes.c_size_t.from_address
+
+
+def address_of(array: np.ndarray[Any, Any]) -> int:
+    """`PyArray_DATA`: the first field after the object's header. `array.ctypes.data` takes 1 µs."""
+    return _pointer_at(id(array) + object.__basicsize__).value
 
 
 @functools.lru_cache(maxsize=1024)

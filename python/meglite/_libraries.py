@@ -8,11 +8,11 @@ import numpy as np
 
 from meglite import _abi, _dlpack
 from meglite._error import Error, Status
-from meglite._layout import CPU, TO_NUMPY, Layout, View, from_byte_strides
+from meglite._layout import CPU, TO_NUMPY, Layout, View, address_of, from_byte_strides
 
 
 class Library:
-    """Any DLPack producer. Its subclasses know a library's allocator, which is faster."""
+    """Any DLPack producer. Subclasses know one library, which spares them capsules and waits."""
 
     def view(self, label: str, array: Any, output: bool, stream: int | None) -> View:
         """Describes `array` in place. `stream` is the one that will use it, in DLPack's terms."""
@@ -66,11 +66,11 @@ class _NumPy(_Allocating):
                 raise Error(f"{label} with dtype {dtype} {fault}")
             array = array.astype(dtype.newbyteorder("="))
         layout = from_byte_strides(label, array.dtype, array.shape, array.strides, CPU)
-        return layout, array.ctypes.data, array
+        return layout, address_of(array), array
 
     def empty(self, like: Any, layout: Layout) -> tuple[Any, int]:
         array = np.empty(layout.shape, TO_NUMPY[layout.dtype])
-        return array, array.ctypes.data
+        return array, address_of(array)
 
 
 class _MaskedNumPy(Library):
@@ -82,13 +82,20 @@ class _Torch(_Allocating):
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         self._dtypes = {dtype: getattr(torch, numpy.name) for dtype, numpy in TO_NUMPY.items()}
+        self._codes = {theirs: ours for ours, theirs in self._dtypes.items()}
 
     def view(self, label: str, array: Any, output: bool, stream: int | None) -> View:
         if array.requires_grad:
             raise Error(f"{label} requires a gradient, which would be lost; pass its detach()")
-        if array.is_neg():  # DLPack would give the values before their negation
+        if array.is_neg():  # its memory holds the values before their negation
             raise Error(f"{label} is negated lazily; pass its resolve_neg()")
-        return _dlpack.consume(label, self._torch.to_dlpack(array), output)
+        if array.dtype not in self._codes:
+            raise Error(f"{label} has unsupported dtype {array.dtype}", Status.UNSUPPORTED)
+        if not (array.is_cpu or (array.is_cuda and self._torch.version.cuda)):
+            raise Error(f"{label} is on device {array.device}, not the CPU or an NVIDIA GPU")
+        device = CPU if array.is_cpu else (_abi.DEVICE_CUDA, array.get_device())
+        layout = Layout(self._codes[array.dtype], array.shape, array.stride(), device)
+        return layout, array.data_ptr(), array
 
     def empty(self, like: Any, layout: Layout) -> tuple[Any, int]:
         dtype = self._dtypes[layout.dtype]

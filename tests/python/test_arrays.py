@@ -158,7 +158,8 @@ def test_a_call_keeps_no_operand(cpu: Handle, wrap: Callable[[Any], Any]) -> Non
         (torch.zeros(2, requires_grad=True), "detach()"),
         (torch.ones(2, dtype=torch.complex64).conj().imag, "resolve_neg()"),
         (torch.ones(2).to_sparse(), "x cannot be shared"),
-        (torch.ones(2, device="meta"), "x cannot be shared"),
+        (torch.ones(2).to_mkldnn(), "x cannot be shared"),
+        (torch.ones(2, device="meta"), "x is on device meta"),
     ],
 )
 def test_tensors_that_are_not_plain_memory_are_refused(cpu: Handle, tensor: Any, text: str) -> None:

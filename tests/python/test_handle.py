@@ -80,8 +80,7 @@ def test_cannot_be_copied(cpu: Handle) -> None:
 
 def test_remembers_each_call_by_all_of_its_options(h: Handle) -> None:
     y, dy = np.array([0.5, 0.5]), np.array([1.0, 0.0])
-    signs = [np.signbit(h.softmax_backward(y, dy, scale=zero)[0]) for zero in (0.0, -0.0)]
-    assert signs == [False, True]
+    assert [h.softmax_backward(y, dy, scale=scale)[0] for scale in (-1, -2)] == [-0.25, -0.5]
     for n in [*range(2, 600), 2]:  # more shapes than a handle remembers
         assert h.argsort_backward(dy, np.array([1, 0]), n).tolist() == [0, 1] + [0] * (n - 2)
 
