@@ -75,7 +75,7 @@ def _plan(arguments: argparse.Namespace) -> dict[Setting, list[Workload]]:
             print(f"The GPU rows are left out: {reason}.")
     extra = [Workload.parse(text) for text in arguments.extra]
     for workload in extra:
-        operator_of(workload), workload.axis
+        operator_of(workload)  # raises for an unknown operator or option
     shapes = [parse_shape(text) for text in arguments.shape or []]
     plan = {}
     for device in arguments.device or (["gpu", "cpu"] if gpu else ["cpu"]):

@@ -4,8 +4,9 @@ import contextlib
 import gc
 import multiprocessing
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any, cast
 
 import torch
 
@@ -15,8 +16,9 @@ from megbench.peers.copy import COPIES
 from megbench.results import Row
 from megbench.timing import CpuTimer, GpuTimer, Timer
 from megbench.workload import Setting, Workload
+from meglite._context import HostContext
 
-OURS = "megenginelite"
+OURS, FROM_PYTHON = "megenginelite", "meglite"
 # After one round, a peer this many times slower than the fastest cannot win, and is left there.
 HOPELESS = 3
 
@@ -67,14 +69,29 @@ def session(setting: Setting) -> Iterator[meglite.Handle]:
             yield handle
 
 
-def _ours(handle: meglite.Handle) -> Peer:
-    def bind(case: Case) -> Call:
+def _ours(handle: meglite.Handle, setting: Setting) -> list[Peer]:
+    def public(case: Case) -> Call:
         inputs, outputs = case.inputs, case.outputs
-        if case.setting.device == "cpu":
+        if setting.device == "cpu":
             inputs, outputs = list(map(as_numpy, inputs)), list(map(as_numpy, outputs))
         return operator_of(case.workload).ours(handle, case.workload, inputs, outputs)
 
-    return Peer(OURS, bind)
+    def prepared(case: Case) -> Call:
+        """The C call alone, on the descriptors that a Python call has left bound."""
+        context = cast("HostContext", handle._context)
+        context._plans.clear()
+        outputs = public(case)()
+        (plan,), workspace = context._plans.values(), context._workspace
+
+        def call() -> Sequence[Any]:
+            plan.execute(workspace[1])
+            return outputs
+
+        return call
+
+    if setting.device == "gpu":  # a graph's replay has no host overhead either way
+        return [Peer(OURS, public)]
+    return [Peer(OURS, prepared), Peer(FROM_PYTHON, public)]
 
 
 def _contest(timers: dict[str, Timer], peers: set[str], kind: type[Timer]) -> dict[str, float]:
@@ -98,14 +115,15 @@ def measure(
     check = operator_of(workload).check(case)
     peers, not_run = _peers(workload, setting, skipped)
     copies = [copy for copy in COPIES if setting.device in copy.devices]
+    ours = _ours(handle, setting)
     timers: dict[str, Timer] = {}
-    for contender in [_ours(handle), *peers, *copies]:
+    for contender in [*ours, *peers, *copies]:
         try:
             timer = kind([contender.bind(each) for each in cases], case, contender.capturable)
             if contender not in copies:
                 for output in case.outputs:
                     output.view(torch.uint8).fill_(0xFF)  # NaN, or index -1
-                check([as_tensor(result) for result in timer.results()], contender.name == OURS)
+                check([as_tensor(result) for result in timer.results()], contender in ours)
             timers[contender.name] = timer
         except Exception as error:
             not_run[contender.name] = str(error).strip().partition("\n")[0] or repr(error)
@@ -120,4 +138,5 @@ def measure(
         copy=min((seconds[copy.name] for copy in copies if copy.name in seconds), default=None),
         peers={name: seconds[name] for name in ran},
         not_run=not_run,
+        from_python=seconds.get(FROM_PYTHON),
     )

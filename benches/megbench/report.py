@@ -40,10 +40,13 @@ def _cells(row: Row) -> list[str]:
     ]
 
 
+def _other_times(row: Row) -> dict[str, float]:
+    times = {"Ours from Python": row.from_python, "Copy": row.copy, **row.peers}
+    return {name: seconds for name, seconds in times.items() if seconds}
+
+
 def lines(row: Row) -> str:
-    times = (
-        f"{name} {_micro(seconds)}" for name, seconds in {"copy": row.copy, **row.peers}.items()
-    )
+    times = (f"{name} {_micro(seconds)}" for name, seconds in _other_times(row).items())
     details = ["; ".join(filter(None, [row.kernel, *times]))]
     details += [f"{name} was not timed: {reason}" for name, reason in row.not_run.items()]
     return "\n    ".join([_LINE.format(*_cells(row)), *details])
@@ -69,13 +72,13 @@ def _section(tables: list[Table]) -> list[str]:
         parts += [_text(f"Measured on {table.date} with {versions}:")]
         parts += ["    " + " ".join(table.command.split())]
     parts.append(_grid(list(_COLUMNS), "lrlrrrlr", [_cells(row) for row in rows]))
-    peers = list(dict.fromkeys(name for row in rows for name in row.peers))
+    names = list(dict.fromkeys(name for row in rows for name in _other_times(row)))
     times = [
-        [row.workload, row.kernel, _micro(row.copy), *(_micro(row.peers.get(p)) for p in peers)]
+        [row.workload, row.kernel, *(_micro(_other_times(row).get(name)) for name in names)]
         for row in rows
     ]
-    grid = _grid(["Workload", "Our kernel", "Copy", *peers], "llr" + "r" * len(peers), times)
-    parts += ["<details><summary>Every peer's time</summary>", grid, "</details>"]
+    grid = _grid(["Workload", "Our kernel", *names], "ll" + "r" * len(names), times)
+    parts += ["<details><summary>Every contender's time</summary>", grid, "</details>"]
     absent: dict[tuple[str, str], list[str]] = {}
     for row in rows:
         for name_and_reason in row.not_run.items():

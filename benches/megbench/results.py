@@ -17,6 +17,7 @@ class Row:
     copy: float | None
     peers: dict[str, float]
     not_run: dict[str, str]  # each contender's reason
+    from_python: float | None = None  # on the CPU, our time with the binding's overhead
 
     @property
     def fastest_peer(self) -> str | None:

@@ -18,6 +18,14 @@ def parse_shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split("x")))
 
 
+def _parse_option(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        raise ValueError(f"{text!r} is not an option like axis=1") from None
+
+
 @dataclass(frozen=True)
 class Workload:
     operator: str
@@ -29,11 +37,15 @@ class Workload:
     @classmethod
     def parse(cls, text: str, target: float | None = None) -> Self:
         words = text.split()
-        if len(words) < 3 or not all("=" in word for word in words[3:]):
+        if len(words) < 3:
             raise ValueError(f"{text!r} is not OPERATOR DTYPE SHAPE [OPTION=VALUE ...]")
         if words[1] not in DTYPES:
             raise ValueError(f"dtype {words[1]!r} is not one of {', '.join(DTYPES)}")
-        return cls(words[0], words[1], parse_shape(words[2]), tuple(words[3:]), target)
+        workload = cls(words[0], words[1], parse_shape(words[2]), tuple(words[3:]), target)
+        axis, rank = workload.options.get("axis", -1), len(workload.shape)
+        if type(axis) is not int or not -rank <= axis < rank:
+            raise ValueError(f"axis {axis} is out of range in {text!r}")
+        return workload
 
     def __str__(self) -> str:
         shape = "x".join(map(str, self.shape))
@@ -41,15 +53,11 @@ class Workload:
 
     @property
     def options(self) -> dict[str, Any]:
-        pairs = (option.split("=", 1) for option in self.given_options)
-        return {name: json.loads(value) for name, value in pairs}
+        return dict(map(_parse_option, self.given_options))
 
     @property
     def axis(self) -> int:
-        axis = self.options.get("axis", -1)
-        if axis not in range(-len(self.shape), len(self.shape)):
-            raise ValueError(f"axis {axis} is out of range in {self}")
-        return int(axis) % len(self.shape)
+        return int(self.options.get("axis", -1)) % len(self.shape)
 
     @property
     def collapsed(self) -> tuple[int, int, int]:

@@ -10,6 +10,8 @@ from megbench.workload import Setting, Workload
 
 Function = Callable[..., Sequence[Tensor]]
 
+_latest: list[object] = []  # the workload and setting compiled last
+
 
 def peer(function: Function, devices: tuple[str, ...] = ("cpu", "gpu")) -> Peer:
     """`function`, a module's global, takes the inputs and then the workload's options."""
@@ -32,9 +34,6 @@ def _bind(function: Function, case: Case) -> Call:
     options = case.workload.options
     compiled(*case.inputs, **options)
     return lambda: compiled(*case.inputs, **options)
-
-
-_latest: list[object] = []
 
 
 def _fill_cache(function: Function, workload: Workload, setting: Setting) -> None:
