@@ -20,6 +20,9 @@ typedef struct meg_cuda_context {
     /* The compute capability, such as 90, that the code loaded on this device was compiled for. It
      * can be below the device's own, so this decides whether a kernel may use clusters. */
     int arch;
+    /* The largest cluster that runs even when each block fills a multiprocessor; 0 below arch 90.
+     */
+    int cluster_blocks;
     int *index_fault; /* kernels store 1 here; it is host memory, mapped into the device */
     bool owns_stream;
     cudaMemPool_t pool; /* NULL on a device without stream-ordered allocation */
@@ -43,6 +46,7 @@ void meg_cuda_leave(const meg_handle *handle, int previous);
 
 /* The `arch` of the current device. Fails if the build has no code that runs there. */
 cudaError_t meg_cuda_loaded_arch(int *arch);
+cudaError_t meg_cuda_largest_cluster(const meg_handle *handle, int *blocks);
 
 extern const meg_memory_table meg_cuda_memory;
 extern const meg_tier *const meg_cuda_softmax_tiers[],
