@@ -1,3 +1,8 @@
-#include "cuda/launch.cuh"
+/* Forward softmax: the tiers, in the order in which they are tried. */
+#include "cuda/softmax_tiers.h"
 
-const meg_tier *const meg_cuda_softmax_tiers[] = {nullptr};
+using namespace meg::softmax;
+
+const meg_tier *const meg_cuda_softmax_tiers[] = {&staged_tier,  &warp_tier, &block_tier,
+                                                  &cluster_tier, &grid_tier, &columns_tier,
+                                                  &general_tier, nullptr};
