@@ -76,6 +76,7 @@ fn runs(command: &mut Command) -> bool {
 fn configure(source: &Path) -> Result<cmake::Config> {
     require_cmake()?;
     require_c_compiler()?;
+    require_make()?;
     let switch = |on| if on { "ON" } else { "OFF" };
     let mut config = cmake::Config::new(source);
     config
@@ -117,6 +118,15 @@ fn require_c_compiler() -> Result<()> {
         "megenginelite needs a C compiler, but {reason}. Install GCC or Clang (`apt install \
          build-essential` or `dnf install gcc make`), and put it on PATH or set CC to it."
     ))
+}
+
+fn require_make() -> Result<()> {
+    if variable("CMAKE_GENERATOR").is_some() || runs(&mut Command::new("make")) {
+        return Ok(());
+    }
+    Err("CMake needs make, which does not run. Install it (`apt install make` or `dnf install \
+         make`), or set CMAKE_GENERATOR to another build tool, such as Ninja."
+        .into())
 }
 
 /// NVIDIA's installers leave nvcc off PATH, so this also looks in the toolkit's usual folder.

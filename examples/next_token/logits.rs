@@ -106,30 +106,31 @@ fn from_npy(mut bytes: &[u8]) -> Result<Logits> {
     let npyz::DType::Plain(dtype) = header.dtype() else {
         bail!("it holds records, not floats");
     };
-    let file = NpyFile::with_header(header, bytes);
     Ok(match (dtype.type_char(), dtype.size_field()) {
-        (TypeChar::Float, 2) => Logits::F32(read_npy::<f16, _>(file)?),
-        (TypeChar::Float, 4) => Logits::F32(read_npy::<f32, _>(file)?),
-        (TypeChar::Float, 8) => Logits::F64(read_npy::<f64, _>(file)?),
+        (TypeChar::Float, 2) => Logits::F32(read_npy::<f16, _>(header, bytes)?),
+        (TypeChar::Float, 4) => Logits::F32(read_npy::<f32, _>(header, bytes)?),
+        (TypeChar::Float, 8) => Logits::F64(read_npy::<f64, _>(header, bytes)?),
         (TypeChar::RawData, 2) => bail!(
             "its dtype is {dtype}, untyped bytes, as NumPy saves bfloat16; convert it to float32 \
              first, or save it as .safetensors"
         ),
-        _ => bail!("its dtype is {dtype}, not float16, float32 or float64"),
+        _ => bail!("its dtype is {dtype}, not a float of 2, 4 or 8 bytes"),
     })
 }
 
 /// npyz handles the byte order, and a view's strides the Fortran order.
-fn read_npy<Stored, T>(file: NpyFile<&[u8]>) -> Result<Rows<T>>
+fn read_npy<Stored, T>(header: NpyHeader, mut data: &[u8]) -> Result<Rows<T>>
 where
     Stored: npyz::Deserialize + Into<T>,
     T: Logit,
 {
-    let shape: Vec<_> = file.shape().iter().map(|&extent| extent as usize).collect();
-    let strides: Vec<_> = file.strides().iter().map(|&stride| stride as isize).collect();
-    let elements = file.data::<Stored>()?.map(|element| element.map(Into::into));
-    let elements = elements
+    let shape: Vec<_> = header.shape().iter().map(|&extent| extent as usize).collect();
+    let strides: Vec<_> = header.strides().iter().map(|&stride| stride as isize).collect();
+    let elements = NpyFile::with_header(header, &mut data)
+        .data::<Stored>()?
+        .map(|element| element.map(Into::into))
         .collect::<Result<Vec<T>, _>>()
         .with_context(|| format!("it is truncated, with too little data for shape {shape:?}"))?;
+    ensure!(data.is_empty(), "{} bytes follow its array; save one array to a file", data.len());
     Rows::new(View::strided(&elements, &shape, &strides, 0)?)
 }

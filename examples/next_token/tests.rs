@@ -164,6 +164,7 @@ fn names_the_cause_of_a_wrong_file() {
         (npy("()", &[1.0]), "the shape is []"),
         (npy("(1, 1, 2, 3)", &ROWS), "the shape is [1, 1, 2, 3]"),
         (npy("(1000000, 1000000)", &ROWS), "truncated"),
+        (npy("(2, 3)", &ROWS).repeat(2), "152 bytes follow its array"),
         (typed("'<i8'"), "dtype is <i8"),
         (typed("'<V2'"), "bfloat16"),
         (typed("'|O'"), "dtype is |O"),

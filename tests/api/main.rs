@@ -24,7 +24,7 @@ fn cuda_is_required() -> bool {
     std::env::var_os("MEG_REQUIRE_CUDA").is_some_and(|value| value == "1")
 }
 
-/// Says what was skipped, past the harness's capture of output.
+#[expect(clippy::explicit_write, reason = "the harness would swallow `eprintln!`")]
 fn report_skip(what: &str, error: &megenginelite::Error) {
     assert!(error.kind() == ErrorKind::Unavailable && !cuda_is_required(), "{error}");
     writeln!(stderr(), "skipped {what}: {error}").unwrap();
@@ -32,7 +32,7 @@ fn report_skip(what: &str, error: &megenginelite::Error) {
 
 fn gpu() -> Option<Handle> {
     static REPORTED: Once = Once::new();
-    let report = |error: &_| REPORTED.call_once(|| report_skip("every GPU test", error));
+    let report = |error: &_| REPORTED.call_once_force(|_| report_skip("every GPU test", error));
     Handle::cuda(0).inspect_err(report).ok()
 }
 
