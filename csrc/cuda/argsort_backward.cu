@@ -7,6 +7,8 @@
  *
  * global: for rows with too many windows and indices for that. One kernel zeroes dx, and a second
  * scatters straight into it. */
+#include <limits>
+
 #include "cuda/launch.cuh"
 #include "cuda/patch.cuh"
 
@@ -14,69 +16,67 @@ namespace meg::argsort_backward {
 namespace {
 
 constexpr int usual_patch_bytes = 8 << 10;
-constexpr int whole_row_bytes = 100 << 10;
-constexpr int bytes_per_thread = 64;
-constexpr int width_bytes = 64;
-constexpr int most_rereads = 6;
-constexpr int scatter_items = 1024;
+constexpr int window_bytes = 224 << 10;
+constexpr int items_per_thread = 16;
+constexpr int width_bytes = 32;
+constexpr int most_rereads = 10;
+constexpr int few_indices = 8192;
+constexpr int sparse_ratio = 8;
+constexpr int scatter_items = 2048;
+constexpr int cache_percent = 33;
+constexpr int most_passes = 12;
 constexpr int scatter_threads = 256;
 constexpr int most_threads = 1024;
 
 enum { operand_dy, operand_indices, operand_dx };
-enum { param_row_bits, param_span };
 
-struct Entry {
-    int row;
-    int64_t index, dx_offset;
-};
-
-/* Calls place(row, index, offset of the row in dx, value) for each valid index of a patch. */
-template <typename T, typename Place>
+/* Calls place(row, offset of the row in dx, position, index - begin, value) for the entries of a
+ * patch whose indices lie in [begin, begin + span). */
+template <typename T, typename Index, typename Place>
 __device__ __forceinline__ void for_own_entries(const PatchGrid &grid, const Patch &patch,
-                                                int *fault, Place place) {
-    constexpr int batch = 4; /* loads in flight */
-    const meg_operand &dy = grid.rows.operand[operand_dy];
-    const meg_operand &indices = grid.rows.operand[operand_indices];
-    const int count = grid.across ? patch.positions << grid.row_bits : patch.positions * patch.rows;
+                                                int64_t begin, int64_t span, int *fault,
+                                                Place place) {
+    using Unsigned = std::make_unsigned_t<Index>;
+    constexpr int batch = 8; /* entries in flight */
+    /* Unsigned comparisons then refuse negative indices too. */
+
+    const uint64_t end =
+        std::min<uint64_t>(grid.rows.length, uint64_t{std::numeric_limits<Index>::max()} + 1);
+    const Unsigned kept = uint64_t(begin) < end ? std::min<uint64_t>(span, end - begin) : 0;
+    const int64_t dy_step = grid.rows.operand[operand_dy].step;
+    const int64_t index_step = grid.rows.operand[operand_indices].step;
     bool faulty = false;
-    int64_t offset[MEG_MAX_OPERANDS];
-    int located = -1;
+    for_own_rows<1>(grid, patch, [&](int row, const int64_t *offset, int position, int stride) {
+        const T *dy = grid.data<T>(operand_dy) + offset[operand_dy] + position * dy_step;
+        const Index *indices =
+            grid.data<Index>(operand_indices) + offset[operand_indices] + position * index_step;
 #pragma unroll 1
-    for (int first = threadIdx.x; first < count; first += batch * blockDim.x) {
-        int row[batch];
-        int64_t index[batch], target[batch];
-        T value[batch];
+        for (; position < patch.positions; position += batch * stride) {
+            Unsigned index[batch];
+            T value[batch] = {};
 #pragma unroll
-        for (int i = 0; i < batch; i++) {
-            const int slot = first + i * blockDim.x;
-            row[i] = grid.across ? slot & ((1 << grid.row_bits) - 1) : grid.span.quotient(slot);
-            const int position =
-                grid.across ? slot >> grid.row_bits : slot - row[i] * grid.row_pitch;
-            index[i] = -1;
-            if (slot >= count || row[i] >= patch.rows) continue;
-            if (row[i] != located) grid.locate(patch, located = row[i], offset);
-            const int64_t at = offset[operand_indices] + position * indices.step;
-            index[i] = indices.dtype == MEG_DTYPE_I32 ? grid.data<int32_t>(operand_indices)[at]
-                                                      : grid.data<int64_t>(operand_indices)[at];
-            value[i] = grid.data<T>(operand_dy)[offset[operand_dy] + position * dy.step];
-            target[i] = offset[operand_dx];
-        }
+            for (int i = 0; i < batch;
+                 i++, dy += stride * dy_step, indices += stride * index_step) {
+                index[i] = Unsigned(-1);
+                if (position + i * stride < patch.positions) index[i] = *indices, value[i] = *dy;
+            }
 #pragma unroll
-        for (int i = 0; i < batch; i++) {
-            if (uint64_t(index[i]) < uint64_t(grid.rows.length))
-                place(row[i], index[i], target[i], value[i]);
-            else
-                faulty |= index[i] != -1;
+            for (int i = 0; i < batch; i++) {
+                faulty |= Unsigned(index[i] + 1) > Unsigned(end);
+                if (const Unsigned target = index[i] - Unsigned(begin); target < kept)
+                    place(row, offset[operand_dx], position + i * stride, target, value[i]);
+            }
         }
-    }
+    });
     if (faulty) *fault = 1;
 }
 
-/* `input` has one piece, and the same rows in a patch as `output`. */
-template <typename T>
+/* `input` has one piece, and the same rows in a patch as `output`. With `joined`, a patch's rows
+ * follow each other in dy and the indices, so they are read as one. */
+template <typename T, typename Index, Access access>
 __global__ void __launch_bounds__(most_threads)
     scatter_shared(const __grid_constant__ PatchGrid input,
-                   const __grid_constant__ PatchGrid output, int *fault) {
+                   const __grid_constant__ PatchGrid output, bool joined, int *fault) {
     extern __shared__ __align__(line_bytes) char shared[];
     T *const staged = reinterpret_cast<T *>(shared);
     const Patch patch = output.patch(blockIdx.x);
@@ -85,26 +85,31 @@ __global__ void __launch_bounds__(most_threads)
     for (int slot = threadIdx.x * pack_items<T>; slot < slots; slot += blockDim.x * pack_items<T>)
         store_pack(staged + slot, Pack<T>{});
     __syncthreads();
-    for_own_entries<T>(input, {patch.first_row, 0, 0, patch.rows, int(input.length)}, fault,
-                       [&](int row, int64_t index, int64_t, T value) {
-                           const uint64_t position = index - patch.first_position;
-                           if (position < uint64_t(patch.positions))
-                               staged[output.slot(row, int(position))] = value;
-                       });
+    const int k = int(input.length);
+    const Patch entries{patch.first_row, 0, 0, joined ? 1 : patch.rows,
+                        joined ? patch.rows * k : k};
+    for_own_entries<T, Index>(input, entries, patch.first_position, patch.positions, fault,
+                              [&](int row, int64_t, int position, int target, T value) {
+                                  staged[output.slot(row + input.span.quotient(position), target)] =
+                                      value;
+                              });
     __syncthreads();
-    store_patch<T>(output, patch, [&](auto items, int slot, int) {
-        return load_slots<decltype(items)::value>(staged + slot);
+    store_patch<access, T>(output, patch, [&](auto items, int slot, int) {
+        return load_slots<access, decltype(items)::value>(staged + slot);
     });
 }
 
-template <typename T>
+/* Pass blockIdx.y writes to one window of each row. */
+template <typename T, typename Index>
 __global__ void __launch_bounds__(scatter_threads)
-    scatter_global(const __grid_constant__ PatchGrid input, int *fault) {
+    scatter_global(const __grid_constant__ PatchGrid input, int64_t window, int *fault) {
     const Patch patch = input.patch(blockIdx.x);
-    const int64_t step = input.rows.operand[operand_dx].step;
-    for_own_entries<T>(input, patch, fault, [&](int, int64_t index, int64_t offset, T value) {
-        input.data<T>(operand_dx)[offset + (index - patch.first_position) * step] = value;
-    });
+    const int64_t step = input.rows.operand[operand_dx].step, begin = blockIdx.y * window;
+    T *const dx = input.data<T>(operand_dx) + (begin - patch.first_position) * step;
+    for_own_entries<T, Index>(input, patch, begin, window, fault,
+                              [&](int, int64_t offset, int, int64_t target, T value) {
+                                  dx[offset + target * step] = value;
+                              });
 }
 
 int element_bytes(const meg_rows &rows) { return meg_size_of(rows.operand[operand_dx].dtype); }
@@ -128,34 +133,52 @@ Patching cut_zeros(const meg_rows &rows) {
 Patching cut_windows(const meg_handle *handle, const meg_rows &rows, int64_t k) {
     const int size = element_bytes(rows);
     const int64_t room =
-        meg_min(whole_row_bytes, meg_cuda_context_of(handle)->shared_per_block - 2 * line_bytes);
+        meg_min(window_bytes, meg_cuda_context_of(handle)->shared_per_block - 2 * line_bytes);
     const int64_t longest = room / size >> cut_zeros(rows).row_bits;
-    const int64_t windows = meg_ceil_div(rows.length, std::clamp<int64_t>(8 * k, 1, longest));
+    const int64_t windows =
+        meg_ceil_div(rows.length, std::clamp<int64_t>(sparse_ratio * k, 1, longest));
     const int64_t span = (meg_ceil_div(rows.length, windows) + pack_bytes - 1) & -pack_bytes;
     return cut(rows, rows.length, usual_patch_bytes / size, meg_min(span, longest));
 }
 
+/* Calls `body` with a value as large as an element, and one of the indices' type. */
 template <typename Body>
-meg_status with_size(int size, Body body) {
-    if (size == 1) return body(uint8_t{});
-    if (size == 2) return body(uint16_t{});
-    return size == 4 ? body(uint32_t{}) : body(uint64_t{});
+meg_status with_types(const meg_rows &rows, Body body) {
+    const auto with_index = [&](auto element) {
+        return rows.operand[operand_indices].dtype == MEG_DTYPE_I32 ? body(element, int32_t{})
+                                                                    : body(element, int64_t{});
+    };
+    const int size = element_bytes(rows);
+    if (size == 1) return with_index(uint8_t{});
+    if (size == 2) return with_index(uint16_t{});
+    return size == 4 ? with_index(uint32_t{}) : with_index(uint64_t{});
+}
+
+bool reads_joined(const meg_rows &rows, const Patching &output, int64_t k) {
+    bool joined = rows.rank == 1 && !output.across;
+    for (const int i : {operand_dy, operand_indices})
+        joined &= rows.operand[i].step == 1 && rows.operand[i].stride[0] == k;
+    return joined;
 }
 
 meg_status launch_shared(meg_handle *handle, const meg_rows &rows, const Patching &output,
                          int64_t k) {
-    const int size = element_bytes(rows);
     const int64_t items = meg_max(output.span, k) << output.row_bits;
-    const int threads = 1 << bits_to_hold(std::clamp<int64_t>(items * 4 / bytes_per_thread,
-                                                              warp_lanes, most_threads));
-    const int64_t span = meg_max(k, 1);
-    const Patching input(rows, span, output.across, output.row_bits, int(span));
-    const Launch shape{output.blocks(), unsigned(threads), size_t(output.shared_bytes(size))};
-    return with_size(size, [&](auto type) {
-        return launch<scatter_shared<decltype(type)>>(
-            handle, shape, PatchGrid(rows, k, input, operand_dx, threads, true),
-            PatchGrid(rows, rows.length, output, operand_dx, threads, true),
-            meg_cuda_context_of(handle)->index_fault);
+    const int threads =
+        1 << bits_to_hold(std::clamp<int64_t>(items / items_per_thread, warp_lanes, most_threads));
+    const bool joined = reads_joined(rows, output, k);
+    const int span = int(meg_max(k, 1));
+    const Patching input(rows, span, output.across, joined ? 0 : output.row_bits, span);
+    const PatchGrid from(rows, k, input, threads),
+        to(rows, rows.length, output, threads, output.access_now(rows, operand_dx));
+    const Launch shape{output.blocks(), unsigned(threads),
+                       size_t(output.shared_bytes(element_bytes(rows)))};
+    return with_types(rows, [&](auto element, auto index) {
+        return with_access(to.access, [&](auto access) {
+            return launch<
+                scatter_shared<decltype(element), decltype(index), decltype(access)::value>>(
+                handle, shape, from, to, joined, meg_cuda_context_of(handle)->index_fault);
+        });
     });
 }
 
@@ -169,7 +192,11 @@ meg_fit plan_shared(const meg_handle *handle, const meg_problem *problem, meg_pl
     const Patching output = cut_windows(handle, rows, k);
     if (!output.fits_grid() || k > INT32_MAX / 2 >> output.row_bits) return MEG_FIT_NONE;
     plan->variant = variant_of(rows, output);
-    return k <= int64_t{most_rereads} * output.span ? MEG_FIT_BEST : MEG_FIT_ABLE;
+    /* Too few blocks to fill the device take as long as enough would. */
+    const int64_t blocks = meg_max(output.blocks(), meg_cuda_context_of(handle)->multiprocessors);
+    const bool cheap =
+        k << output.row_bits <= few_indices || blocks <= most_rereads * output.groups;
+    return cheap ? MEG_FIT_BEST : MEG_FIT_ABLE;
 }
 
 meg_status run_shared(meg_handle *handle, const meg_problem *problem, const meg_plan *, char *) {
@@ -179,11 +206,19 @@ meg_status run_shared(meg_handle *handle, const meg_problem *problem, const meg_
 
 Patching cut_entries(const meg_rows &rows, int64_t k) { return cut(rows, k, scatter_items, 1); }
 
-meg_fit plan_global(const meg_handle *, const meg_problem *problem, meg_plan *plan) {
+/* Scattered writes are several times faster when what they aim at stays in the cache. */
+int count_passes(const meg_handle *handle, const meg_rows &rows, int64_t k) {
+    const int64_t bytes = rows.length * element_bytes(rows) << cut_zeros(rows).row_bits;
+    const int64_t passes =
+        meg_ceil_div(bytes, meg_cuda_context_of(handle)->l2_bytes / 100 * cache_percent + 1);
+    return passes <= most_passes && k >= rows.length / sparse_ratio ? int(passes) : 1;
+}
+
+meg_fit plan_global(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_rows &rows = problem->rows;
     const int64_t k = problem->argsort_backward.k;
     const Patching zeros = cut_zeros(rows);
-    plan->variant = variant_of(rows, zeros);
+    plan->variant = variant_of(rows, zeros) * 2 + (count_passes(handle, rows, k) > 1);
     return zeros.fits_grid() && (k == 0 || cut_entries(rows, k).fits_grid()) ? MEG_FIT_BEST
                                                                              : MEG_FIT_NONE;
 }
@@ -194,10 +229,11 @@ meg_status run_global(meg_handle *handle, const meg_problem *problem, const meg_
     MEG_TRY(launch_shared(handle, rows, cut_zeros(rows), 0));
     if (k == 0) return MEG_OK;
     const Patching input = cut_entries(rows, k);
-    return with_size(element_bytes(rows), [&](auto type) {
-        return launch<scatter_global<decltype(type)>>(
-            handle, {input.blocks(), scatter_threads},
-            PatchGrid(rows, k, input, operand_dx, scatter_threads, true),
+    const unsigned passes = count_passes(handle, rows, k);
+    return with_types(rows, [&](auto element, auto index) {
+        return launch<scatter_global<decltype(element), decltype(index)>>(
+            handle, {{input.blocks(), passes}, scatter_threads},
+            PatchGrid(rows, k, input, scatter_threads), meg_ceil_div(rows.length, passes),
             meg_cuda_context_of(handle)->index_fault);
     });
 }

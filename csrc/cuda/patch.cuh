@@ -16,6 +16,7 @@
 namespace meg {
 
 constexpr int line_bytes = 128; /* of the caches */
+constexpr int output_operand = MEG_MAX_OPERANDS - 1;
 
 /* The least b with 2^b >= n, and the greatest with 2^b <= n; both are 0 for n < 2. */
 inline int bits_to_hold(int64_t n) { return n < 2 ? 0 : 64 - __builtin_clzll(n - 1); }
@@ -67,6 +68,14 @@ struct Patching {
         }
         return flat ? Access::flat : packs ? Access::packs : Access::elements;
     }
+
+    /* The same, once the addresses are known. */
+    Access access_now(const meg_rows &rows, int first) const {
+        const Access best = access(rows, first);
+        for (int i = first; i < rows.operands; i++)
+            if (best == Access::packs && !is_aligned(rows.operand[i].data)) return Access::elements;
+        return best;
+    }
 };
 
 /* Whether the output's rows lie closer to each other than their own elements do. */
@@ -92,17 +101,14 @@ struct PatchGrid {
     int row_pitch, position_pitch; /* in shared memory */
     Divisor span, minor;
 
-    /* `first` is as in Patching::access, and `threads` is a power of two. */
-    PatchGrid(const meg_rows &rows, int64_t length, const Patching &patching, int first,
-              int threads, bool pieces_adjacent)
-        : rows(rows), length(length), access(patching.access(rows, first)), across(patching.across),
+    /* `threads` is a power of two. */
+    PatchGrid(const meg_rows &rows, int64_t length, const Patching &patching, int threads,
+              Access access = Access::elements, bool pieces_adjacent = true)
+        : rows(rows), length(length), access(access), across(patching.across),
           pieces_adjacent(pieces_adjacent), row_bits(patching.row_bits),
           row_pitch(across ? 1 : patching.span), position_pitch(across ? 1 << row_bits : 1),
           span(patching.span), minor(pieces_adjacent ? patching.pieces : patching.groups) {
-        for (int i = first; i < rows.operands; i++)
-            if (access == Access::packs && !is_aligned(rows.operand[i].data))
-                access = Access::elements;
-        const int size = meg_size_of(rows.operand[first].dtype);
+        const int size = meg_size_of(rows.operand[output_operand].dtype);
         const int item_bits = access == Access::packs ? bits_within(pack_bytes / size) : 0;
         const int thread_bits = bits_within(threads);
         /* Along a row, few lanes leave each of them several items for one row's offset. */
@@ -219,13 +225,14 @@ template <int N, typename T, int Inputs>
 __device__ __forceinline__ void copy_items(const PatchGrid &grid, const Patch &patch,
                                            T *const (&staged)[Inputs]) {
     for_own_rows<N>(grid, patch, [&](int row, const int64_t *offset, int first, int stride) {
+        for (int i = 0; i < Inputs; i++) {
+            const int64_t step = grid.rows.operand[i].step;
+            const T *from = grid.data<T>(i) + offset[i] + first * step;
 #pragma unroll 1
-        for (int position = first; position < patch.positions; position += stride)
-            for (int i = 0; i < Inputs; i++)
-                __pipeline_memcpy_async(staged[i] + grid.slot(row, position),
-                                        grid.data<T>(i) + offset[i] +
-                                            position * grid.rows.operand[i].step,
-                                        N * sizeof(T));
+            for (int position = first; position < patch.positions;
+                 position += stride, from += stride * step)
+                __pipeline_memcpy_async(staged[i] + grid.slot(row, position), from, N * sizeof(T));
+        }
     });
 }
 
@@ -235,19 +242,21 @@ __device__ __forceinline__ void copy_small_elements(const PatchGrid &grid, const
                                                     T *const (&staged)[Inputs]) {
     constexpr int batch = 8;
     for_own_rows<1>(grid, patch, [&](int row, const int64_t *offset, int first, int stride) {
+        const T *from[Inputs];
+        for (int i = 0; i < Inputs; i++)
+            from[i] = grid.data<T>(i) + offset[i] + first * grid.rows.operand[i].step;
+        int slot = grid.slot(row, first);
 #pragma unroll 1
-        for (; first < patch.positions; first += batch * stride) {
-            T value[Inputs][batch];
-            for (int i = 0; i < Inputs; i++) {
-                const int64_t step = grid.rows.operand[i].step;
-                const T *from = grid.data<T>(i) + offset[i] + first * step;
-                for (int j = 0; j < batch; j++, from += stride * step)
-                    if (first + j * stride < patch.positions) value[i][j] = *from;
-            }
-            for (int i = 0; i < Inputs; i++)
-                for (int j = 0; j < batch; j++)
-                    if (first + j * stride < patch.positions)
-                        staged[i][grid.slot(row, first + j * stride)] = value[i][j];
+        for (int left = patch.positions - first; left > 0; left -= batch * stride) {
+            T value[batch][Inputs] = {};
+            for (int j = 0; j < batch; j++)
+                for (int i = 0; i < Inputs; i++) {
+                    if (j * stride < left) value[j][i] = *from[i];
+                    from[i] += stride * grid.rows.operand[i].step;
+                }
+            for (int j = 0; j < batch; j++, slot += stride * grid.position_pitch)
+                for (int i = 0; i < Inputs; i++)
+                    if (j * stride < left) staged[i][slot] = value[j][i];
         }
     });
 }
@@ -276,12 +285,12 @@ __device__ __forceinline__ void copy_runs(const PatchGrid &grid, const Patch &pa
 
 /* Copies the patch of the first operands into shared memory, and waits for it. Each of `staged`
  * starts at Patching::shared_bytes of room, aligned to a line, and ends at the copy's slot 0. */
-template <typename T, int Inputs>
+template <Access access, typename T, int Inputs>
 __device__ __forceinline__ void load_patch(const PatchGrid &grid, const Patch &patch,
                                            T *(&staged)[Inputs]) {
-    if (grid.access == Access::flat)
+    if constexpr (access == Access::flat)
         copy_runs(grid, patch, staged);
-    else if (grid.access == Access::packs)
+    else if constexpr (access == Access::packs)
         copy_items<pack_items<T>>(grid, patch, staged);
     else if constexpr (sizeof(T) < 4)
         copy_small_elements(grid, patch, staged);
@@ -293,21 +302,20 @@ __device__ __forceinline__ void load_patch(const PatchGrid &grid, const Patch &p
 }
 
 /* The N elements from a slot of a patch on. */
-template <int N, typename T>
+template <Access access, int N, typename T>
 __device__ __forceinline__ Pack<T, N> load_slots(const T *from) {
-    if constexpr (N == 1)
-        return load_pack<T, 1>(from);
-    else
+    if constexpr (N > 1 && access == Access::flat)
         return load_shifted(from);
+    else
+        return load_pack<T, N>(from);
 }
 
 template <int N, typename T, typename Produce>
 __device__ __forceinline__ void store_items(const PatchGrid &grid, const Patch &patch,
                                             Produce produce) {
-    constexpr int output = MEG_MAX_OPERANDS - 1;
     for_own_rows<N>(grid, patch, [&](int row, const int64_t *offset, int first, int stride) {
-        const int64_t step = grid.rows.operand[output].step;
-        T *to = grid.data<T>(output) + offset[output] + first * step;
+        const int64_t step = grid.rows.operand[output_operand].step;
+        T *to = grid.data<T>(output_operand) + offset[output_operand] + first * step;
 #pragma unroll 1
         for (int position = first; position < patch.positions;
              position += stride, to += stride * step)
@@ -315,23 +323,37 @@ __device__ __forceinline__ void store_items(const PatchGrid &grid, const Patch &
     });
 }
 
-/* Writes the patch of the third operand. produce(Items<N>, slot, the slot's row) gives the
- * Pack<T, N> for N slots: one, or a whole pack. */
 template <typename T, typename Produce>
-__device__ __forceinline__ void store_patch(const PatchGrid &grid, const Patch &patch,
-                                            Produce produce) {
-    constexpr int output = MEG_MAX_OPERANDS - 1;
-    if (grid.access == Access::packs) return store_items<pack_items<T>, T>(grid, patch, produce);
-    if (grid.access == Access::elements) return store_items<1, T>(grid, patch, produce);
+__device__ __forceinline__ void store_run(const PatchGrid &grid, const Patch &patch,
+                                          Produce produce) {
     const int count = patch.rows * patch.positions;
     int64_t offset[MEG_MAX_OPERANDS];
     grid.locate(patch, 0, offset);
-    T *const run = grid.data<T>(output) + offset[output];
+    T *const run = grid.data<T>(output_operand) + offset[output_operand];
     const auto store = [&](auto items, int slot) {
         store_pack(run + slot, produce(items, slot, grid.span.quotient(slot)));
     };
     for_own_packs(run, count, [&](int slot) { store(Items<pack_items<T>>{}, slot); });
     if (const int slot = own_edge(run, count); slot >= 0) store(Items<1>{}, slot);
+}
+
+/* Writes the output's patch. produce(Items<N>, slot, the slot's row) gives the Pack<T, N> for N
+ * slots: one, or a whole pack. */
+template <Access access, typename T, typename Produce>
+__device__ __forceinline__ void store_patch(const PatchGrid &grid, const Patch &patch,
+                                            Produce produce) {
+    if constexpr (access == Access::flat)
+        store_run<T>(grid, patch, produce);
+    else
+        store_items<access == Access::packs ? pack_items<T> : 1, T>(grid, patch, produce);
+}
+
+/* Calls `body` with `access` as a constant. */
+template <typename Body>
+auto with_access(Access access, Body body) {
+    if (access == Access::flat) return body(std::integral_constant<Access, Access::flat>{});
+    if (access == Access::packs) return body(std::integral_constant<Access, Access::packs>{});
+    return body(std::integral_constant<Access, Access::elements>{});
 }
 
 } // namespace meg

@@ -7,11 +7,13 @@ namespace meg::softmax_backward {
 namespace {
 
 /* Sizes in bytes count y and dy together. */
-constexpr int usual_patch_bytes = 16 << 10;
+constexpr int row_patch_bytes = 16 << 10;
+constexpr int column_patch_bytes = 32 << 10;
+constexpr int thread_cap = 1024;
 constexpr int least_patch_bytes = 2 << 10;
 constexpr int block_patch_bytes = 72 << 10;
 constexpr int cluster_patch_bytes = 128 << 10;
-constexpr int bytes_per_thread = 128;
+constexpr int bytes_per_thread = 192;
 constexpr int width_bytes = 128;
 constexpr int cluster_blocks = 8;
 constexpr int longest_element_sum = 4;
@@ -53,13 +55,12 @@ int64_t shared_bytes(const meg_rows &rows, const Patching &patching) {
            (scratch << patching.row_bits) * sum_bytes(rows);
 }
 
-/* The bytes for a patch: fewer than usual where that would leave multiprocessors idle. */
-int64_t wanted_patch_bytes(const meg_handle *handle, const meg_rows &rows) {
-    const int64_t share = rows.count * rows.length / meg_cuda_context_of(handle)->multiprocessors;
-    return meg_max(meg_min(share, usual_patch_bytes) * 2 * element_bytes(rows), least_patch_bytes) >
-                   usual_patch_bytes
-               ? usual_patch_bytes
-               : meg_max(share * 2 * element_bytes(rows), least_patch_bytes);
+/* The elements for a patch: fewer than usual where that would leave multiprocessors idle. */
+int64_t wanted_items(const meg_handle *handle, const meg_rows &rows, bool across) {
+    const int64_t items = rows.count * rows.length / meg_cuda_context_of(handle)->multiprocessors;
+    const int usual = across ? column_patch_bytes : row_patch_bytes;
+    const int pair = 2 * element_bytes(rows);
+    return std::clamp<int64_t>(items, least_patch_bytes / pair, usual / pair);
 }
 
 /* The rows that a patch needs for its accesses to coalesce. */
@@ -69,7 +70,7 @@ int least_row_bits(const meg_rows &rows, bool across) {
 }
 
 Patching cut(const meg_handle *handle, const meg_rows &rows, bool across, Pass pass) {
-    const int64_t wanted = wanted_patch_bytes(handle, rows) / (2 * element_bytes(rows));
+    const int64_t wanted = wanted_items(handle, rows, across);
     int row_bits = least_row_bits(rows, across);
     int64_t span = rows.length;
     if (pass == Pass::block) {
@@ -79,7 +80,8 @@ Patching cut(const meg_handle *handle, const meg_rows &rows, bool across, Pass p
     } else {
         const int64_t least =
             pass == Pass::cluster ? meg_ceil_div(span, cluster_blocks) : least_split_span;
-        span = int64_t{1} << std::max(bits_to_hold(least), bits_within(wanted >> row_bits));
+        const int span_bits = std::max(bits_to_hold(least), bits_within(wanted >> row_bits));
+        span = meg_min(span, int64_t{1} << span_bits);
     }
     /* No shared memory holds a patch near this limit. */
     return {rows, rows.length, across, row_bits, int(meg_min(span, 1 << 30))};
@@ -119,16 +121,24 @@ meg_fit plan(const meg_handle *handle, const meg_problem *problem, meg_plan *pla
 }
 
 template <typename T>
+meg_status launch_patches(meg_handle *handle, const Launch &shape, const Job<T> &job, bool log) {
+    return with_access(job.grid.access, [&](auto constant) {
+        constexpr Access access = decltype(constant)::value;
+        return log ? launch<patches<T, true, access>>(handle, shape, job)
+                   : launch<patches<T, false, access>>(handle, shape, job);
+    });
+}
+
+template <typename T>
 meg_status run_passes(meg_handle *handle, const meg_problem &problem, const Patching &patching,
                       Pass pass, Wide<T> *partial) {
     const meg_rows &rows = problem.rows;
-    const int threads =
-        std::clamp(1 << bits_to_hold(patch_bytes(rows, patching) / bytes_per_thread), warp_lanes,
-                   most_threads);
+    const int threads = std::clamp(
+        1 << bits_to_hold(patch_bytes(rows, patching) / bytes_per_thread), warp_lanes, thread_cap);
     const bool pieces_adjacent = pass == Pass::cluster || !patching.across;
-    Job<T> job{PatchGrid(rows, rows.length, patching, 0, threads, pieces_adjacent),
-               pass,
-               problem.softmax.log,
+    Job<T> job{PatchGrid(rows, rows.length, patching, threads, patching.access_now(rows, 0),
+                         pieces_adjacent),
+               pass == Pass::block && rows.length == 1 ? Pass::single : pass,
                Wide<T>(problem.softmax.scale),
                int(patching.shared_bytes(sizeof(T))),
                sum_lane_bits(rows, patching),
@@ -136,7 +146,7 @@ meg_status run_passes(meg_handle *handle, const meg_problem &problem, const Patc
                int(patching.pieces)};
     Launch shape{patching.blocks(), unsigned(threads), size_t(shared_bytes(rows, patching))};
     if (pass == Pass::cluster) shape.cluster = patching.pieces;
-    MEG_TRY(launch<patches<T>>(handle, shape, job));
+    MEG_TRY(launch_patches(handle, shape, job, problem.softmax.log));
     if (pass != Pass::sum) return MEG_OK;
 
     while (job.partials > partials_per_block(patching)) {
@@ -145,14 +155,14 @@ meg_status run_passes(meg_handle *handle, const meg_problem &problem, const Patc
                               << folding.row_bits;
         const Wide<T> *from = job.partial;
         job.partial += job.partials * rows.count;
-        MEG_TRY(launch<fold<Wide<T>>>(
-            handle, {folding.blocks(), fold_threads, shared, 1, true},
-            PatchGrid(rows, job.partials, folding, 0, fold_threads, false), from, job.partial));
+        MEG_TRY(launch<fold<Wide<T>>>(handle, {folding.blocks(), fold_threads, shared, 1, true},
+                                      PatchGrid(rows, job.partials, folding, fold_threads), from,
+                                      job.partial));
         job.partials = folding.pieces;
     }
     job.pass = Pass::finish;
     shape.overlap = true;
-    return launch<patches<T>>(handle, shape, job);
+    return launch_patches(handle, shape, job, problem.softmax.log);
 }
 
 template <bool Across, Pass pass>

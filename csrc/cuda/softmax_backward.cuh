@@ -16,6 +16,7 @@
 namespace meg::softmax_backward {
 
 enum class Pass {
+    single,  /* rows have one element, whose term is the sum */
     block,   /* a patch has whole rows */
     cluster, /* a cluster's patches have whole rows */
     sum,     /* writes each patch's sums to `partial` */
@@ -26,7 +27,6 @@ template <typename T>
 struct Job {
     PatchGrid grid;
     Pass pass;
-    bool log;
     Wide<T> scale;
     int patch_bytes;
     int sum_lane_bits; /* the lanes that share a row's packs; negative to add element by element */
@@ -34,48 +34,43 @@ struct Job {
     int partials;
 };
 
+template <bool Log, typename Sum>
+__device__ __forceinline__ Sum term(Sum y, Sum dy) {
+    return Log ? dy : y * dy;
+}
+
+template <bool Log>
 __device__ __forceinline__ float gradient(float y, float dy, float sum, float scale) {
-    return meg_softmax_gradient(y, dy, sum, scale);
+    return Log ? meg_log_softmax_gradient(y, dy, sum, scale)
+               : meg_softmax_gradient(y, dy, sum, scale);
 }
 
+template <bool Log>
 __device__ __forceinline__ double gradient(double y, double dy, double sum, double scale) {
-    return y * (dy - sum) * scale;
-}
-
-__device__ __forceinline__ float log_gradient(float y, float dy, float sum, float scale) {
-    return meg_log_softmax_gradient(y, dy, sum, scale);
-}
-
-__device__ __forceinline__ double log_gradient(double y, double dy, double sum, double scale) {
-    return fma(-exp(y), sum, dy) * scale;
+    return (Log ? fma(-exp(y), sum, dy) : y * (dy - sum)) * scale;
 }
 
 /* The sum of the terms of one pack, of which the first `count` lie within the row. */
-template <typename T>
-__device__ __forceinline__ Wide<T> pack_sum(const T *y, const T *dy, int count, bool log) {
+template <bool Log, typename T>
+__device__ __forceinline__ Wide<T> pack_sum(const Pack<T> &y, const Pack<T> &dy, int count) {
     constexpr int items = pack_items<T>;
-    Wide<T> term[items], factor[items];
-    widen_pack(load_shifted(dy), term);
-    if (!log) {
-        widen_pack(load_shifted(y), factor);
-        for (int i = 0; i < items; i++)
-            term[i] *= factor[i];
-    }
-    if (count < items)
-        for (int i = 1; i < items; i++)
-            if (i >= count) term[i] = 0;
-    return thread_sum<items>([&](int i) { return term[i]; });
+    Wide<T> output[items], incoming[items];
+    widen_pack(y, output);
+    widen_pack(dy, incoming);
+    const auto item = [&](int i) { return term<Log>(output[i], incoming[i]); };
+    if (count >= items) return thread_sum<items>(item);
+    return thread_sum<items>([&](int i) { return i < count ? item(i) : 0; });
 }
 
 /* Leaves the sum of the patch's part of row r in sums[r]. */
-template <typename T>
+template <bool Log, Access access, typename T>
 __device__ __forceinline__ void sum_patch(const Job<T> &job, const Patch &patch, const T *y,
                                           const T *dy, Wide<T> *sums) {
     const PatchGrid &grid = job.grid;
     if (job.sum_lane_bits < 0)
         return block_sums(sums, patch.positions, grid.row_bits, [&](int position, int row) {
             const int slot = grid.slot(row, position);
-            return job.log ? widen(dy[slot]) : widen(y[slot]) * widen(dy[slot]);
+            return term<Log>(widen(y[slot]), widen(dy[slot]));
         });
 
     /* A team of lanes adds one segment of one row at a time. */
@@ -88,21 +83,25 @@ __device__ __forceinline__ void sum_patch(const Job<T> &job, const Patch &patch,
         const int position = ((task >> grid.row_bits) * lanes + lane) * pack_items<T>;
         const int slot = (task & ((1 << grid.row_bits) - 1)) * grid.row_pitch + position;
         const int count = patch.positions - position;
-        const Wide<T> sum =
-            warp_sum(count > 0 ? pack_sum(y + slot, dy + slot, count, job.log) : 0, lanes);
+        Wide<T> sum = 0;
+        if (count > 0)
+            sum = access == Access::packs
+                      ? pack_sum<Log>(load_pack(y + slot), load_pack(dy + slot), pack_items<T>)
+                      : pack_sum<Log>(load_shifted(y + slot), load_shifted(dy + slot), count);
+        sum = lanes == warp_lanes ? warp_sum(sum) : warp_sum(sum, lanes);
         if (lane == 0 && count > 0) sums[task] = sum + 0;
     }
     block_sums_in_place(sums, segments, grid.row_bits);
 }
 
 /* The sums of the rows that N slots from `slot`, which is in `row`, belong to. */
-template <int N, typename Sum>
+template <Access access, int N, typename Sum>
 __device__ __forceinline__ void slot_sums(const PatchGrid &grid, const Sum *sums, int slot, int row,
                                           Sum (&sum)[N]) {
-    if (N > 1 && grid.across) {
+    if (access == Access::packs && grid.across) {
         for (int i = 0; i + pack_items<Sum> <= N; i += pack_items<Sum>)
             widen_pack(load_pack(sums + row + i), sum + i);
-    } else if (N == 1 || slot + N <= (row + 1) * grid.row_pitch) {
+    } else if (access != Access::flat || slot + N <= (row + 1) * grid.row_pitch) {
         for (int i = 0; i < N; i++)
             sum[i] = sums[row];
     } else {
@@ -111,21 +110,21 @@ __device__ __forceinline__ void slot_sums(const PatchGrid &grid, const Sum *sums
     }
 }
 
-template <typename T>
+template <bool Log, Access access, typename T>
 __device__ __forceinline__ void write_patch(const Job<T> &job, const Patch &patch, const T *y,
                                             const T *dy, const Wide<T> *sums) {
-    store_patch<T>(job.grid, patch, [&](auto items, int slot, int row) {
+    store_patch<access, T>(job.grid, patch, [&](auto items, int slot, int row) {
         constexpr int N = decltype(items)::value;
         Wide<T> output[N], incoming[N], sum[N], dx[N];
-        widen_pack(load_slots<N>(y + slot), output);
-        widen_pack(load_slots<N>(dy + slot), incoming);
-        slot_sums(job.grid, sums, slot, row, sum);
-        if (job.log)
+        widen_pack(load_slots<access, N>(y + slot), output);
+        widen_pack(load_slots<access, N>(dy + slot), incoming);
+        if (job.pass == Pass::single)
             for (int i = 0; i < N; i++)
-                dx[i] = log_gradient(output[i], incoming[i], sum[i], job.scale);
+                sum[i] = term<Log>(output[i], incoming[i]) + 0;
         else
-            for (int i = 0; i < N; i++)
-                dx[i] = gradient(output[i], incoming[i], sum[i], job.scale);
+            slot_sums<access>(job.grid, sums, slot, row, sum);
+        for (int i = 0; i < N; i++)
+            dx[i] = gradient<Log>(output[i], incoming[i], sum[i], job.scale);
         return narrow_pack<T, N>(dx);
     });
 }
@@ -162,7 +161,7 @@ __device__ __forceinline__ void write_partials(const PatchGrid &grid, const Patc
 
 constexpr int most_threads = 1024;
 
-template <typename T>
+template <typename T, bool Log, Access access>
 __global__ void __launch_bounds__(most_threads) patches(const __grid_constant__ Job<T> job) {
     extern __shared__ __align__(line_bytes) char shared[];
     const PatchGrid &grid = job.grid;
@@ -173,12 +172,12 @@ __global__ void __launch_bounds__(most_threads) patches(const __grid_constant__ 
         grid.patch(job.pass == Pass::finish ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
     T *staged[] = {reinterpret_cast<T *>(shared), reinterpret_cast<T *>(shared + job.patch_bytes)};
     Wide<T> *sums = reinterpret_cast<Wide<T> *>(shared + 2 * job.patch_bytes);
-    load_patch(grid, patch, staged);
+    load_patch<access>(grid, patch, staged);
 
     if (job.pass == Pass::finish)
         sum_partials(grid, patch, job.partial, job.partials, sums);
-    else
-        sum_patch(job, patch, staged[0], staged[1], sums);
+    else if (job.pass != Pass::single)
+        sum_patch<Log, access>(job, patch, staged[0], staged[1], sums);
     if (job.pass == Pass::sum) return write_partials(grid, patch, sums, job.partial);
     if (job.pass == Pass::cluster) {
         const Wide<T> *own = sums;
@@ -186,7 +185,7 @@ __global__ void __launch_bounds__(most_threads) patches(const __grid_constant__ 
         cluster_sums(sums, own, grid.row_bits);
     }
 
-    write_patch(job, patch, staged[0], staged[1], sums);
+    write_patch<Log, access>(job, patch, staged[0], staged[1], sums);
     if (job.pass == Pass::cluster) cluster_sums_end();
 }
 
