@@ -4,8 +4,6 @@
  * rows share vectors, and on an inner axis it uses the whole of each cache line. */
 #include "cpu/argsort.h"
 
-#include <stdlib.h>
-
 #include "core/dtype.h"
 
 enum { X, VALUES, INDICES };
@@ -15,14 +13,12 @@ enum { SCRATCH = INDICES + 1 };               /* its offsets: each operand's pan
 static meg_sort_format format_of(const meg_problem *problem) {
     const meg_dtype dtype = problem->rows.operand[X].dtype;
     const int size = meg_size_of(dtype);
-    const uint64_t sign = (uint64_t)1 << (8 * size - 1);
+    const uint64_t sign = (uint64_t)1 << (8 * size - 1), ones = sign | (sign - 1);
     meg_sort_format format = {size, meg_size_of(problem->rows.operand[INDICES].dtype), 0, 0};
-    if (dtype == MEG_DTYPE_F16) format.infinity = 0x7C00;
-    if (dtype == MEG_DTYPE_BF16) format.infinity = 0x7F80;
-    if (dtype == MEG_DTYPE_F32) format.infinity = 0x7F800000;
-    if (dtype == MEG_DTYPE_F64) format.infinity = 0x7FF0000000000000;
+    /* All ones is a NaN, whose key is one above that of +inf. */
+    if (meg_kind_of(dtype) == MEG_KIND_FLOAT) format.infinity = meg_key(dtype, ones) - sign - 1;
     if (meg_kind_of(dtype) == MEG_KIND_SIGNED) format.flip = sign;
-    if (problem->argsort.descending) format.flip ^= sign | (sign - 1);
+    if (problem->argsort.descending) format.flip ^= ones;
     return format;
 }
 
@@ -62,6 +58,7 @@ static int64_t panel_rows(const meg_rows *rows, int64_t rows_per_task) {
     if (!meg_rows_contiguous(rows))
         count = meg_max(count, meg_min(ARGSORT_PANEL_ROWS, ARGSORT_PANEL_ELEMENTS / rows->length));
     count = meg_min(count, rows_per_task);
+    /* With fewer, a panel would save little and more than double the workspace. */
     return count >= 4 ? count : 0;
 }
 
@@ -84,20 +81,40 @@ void meg_argsort_plan(const meg_handle *handle, const meg_rows *rows, int team, 
     plan->variant = (panel > 0) + 2 * (tasks > 1) + 4 * (team > 1);
 }
 
+enum { STRIP = 8 }; /* the ways of the smallest L1 cache */
+
 typedef struct matrix {
     char *data;
     int64_t stride, step;
 } matrix;
 
-MEG_INLINE void copy_matrix(int size, matrix to, matrix from, int64_t rows, int64_t length) {
+MEG_INLINE void copy_columns(int size, matrix to, matrix from, int64_t rows, int64_t first,
+                             int count) {
     for (int64_t r = 0; r < rows; r++)
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < length; i++)
+#pragma GCC unroll 8
+        for (int64_t i = first; i < first + count; i++)
             meg_store_bits(to.data, size, r * to.stride + i * to.step,
                            meg_load_bits(from.data, size, r * from.stride + i * from.step));
 }
 
-static matrix transposed(matrix m) { return (matrix){m.data, m.step, m.stride}; }
+/* Goes down a strip of columns at a time. Its lines stay in the cache even when a step that is a
+ * power of two puts them all in one set, and the prefetch covers steps too long for the hardware.
+ */
+MEG_INLINE void copy_matrix(int size, matrix tensor, matrix dense, bool to_dense, int64_t rows,
+                            int64_t length) {
+    const matrix to = to_dense ? dense : tensor, from = to_dense ? tensor : dense;
+    int64_t first = 0;
+    for (; first + STRIP <= length; first += STRIP) {
+        for (int64_t i = first + STRIP; i < meg_min(first + 2 * (int64_t)STRIP, length); i++) {
+            __builtin_prefetch(tensor.data + i * tensor.step * size, 0, 2);
+            __builtin_prefetch(tensor.data + (i * tensor.step + (rows - 1) * tensor.stride) * size,
+                               0, 2);
+        }
+        copy_columns(size, to, from, rows, first, STRIP);
+    }
+    for (; first < length; first++)
+        copy_columns(size, to, from, rows, first, 1);
+}
 
 /* Copies rows of x to a panel, or a panel to rows of an output. */
 static void copy_panel(const meg_rows *rows, int operand, int64_t first, int64_t count,
@@ -109,11 +126,7 @@ static void copy_panel(const meg_rows *rows, int operand, int64_t first, int64_t
         run = meg_min(count - done, extent - (first + done) % extent);
         const matrix tensor = {row_start(rows, operand, first + done, size), stride, o->step};
         const matrix dense = {panel + done * rows->length * size, rows->length, 1};
-        const matrix to = operand == X ? dense : tensor, from = operand == X ? tensor : dense;
-        if (llabs(stride) < llabs(o->step) || rows->length < 8)
-            MEG_WITH_SIZE(size, copy_matrix, transposed(to), transposed(from), rows->length, run);
-        else
-            MEG_WITH_SIZE(size, copy_matrix, to, from, run, rows->length);
+        MEG_WITH_SIZE(size, copy_matrix, tensor, dense, operand == X, run, rows->length);
     }
 }
 

@@ -11,10 +11,21 @@
 #include "core/indices.h"
 #include "cpu/sort.h"
 
+/* Times are ns per element of f32 on a Sapphire Rapids Xeon. */
 enum {
-    GRAIN = 16384, /* elements for a thread: about 10 µs, several times the cost of waking it */
-    PATCH = 4096,  /* elements of short rows to take at a time, so that dx stays in the L1 cache */
-    ACROSS = 32    /* the fewest rows to take at a time on an inner axis: two cache lines of f32 */
+    /* The fewest elements for a thread: about 20 µs, several times the cost of waking it. */
+    GRAIN = 16384,
+    /* The shortest row for threads to share, as they fight over the lines of a short one. 16
+     * threads take 0.9 here, and one takes 2.0 or more. */
+    SHARED_LENGTH = 262144,
+    /* Elements of short rows to take at a time, so that dx stays in the L1 cache. */
+    PATCH = 4096,
+    /* The fewest rows to take at a time on an inner axis: two cache lines of f32. */
+    ACROSS = 32,
+    /* Stores that miss the cache wait for each other, so rows larger than L1 are prefetched, this
+     * many elements ahead. That is several times faster on a row of 2^22. */
+    FAR_BYTES = 32768,
+    AHEAD = 32
 };
 
 enum { DY, INDICES, DX };
@@ -36,10 +47,15 @@ typedef struct patch {
     int64_t outer_step, inner_step; /* in elements */
 } patch;
 
+/* Whether the inner loop goes from row to row. It needs a few steps to be worth starting. */
 static bool runs_across(const meg_rows *rows) {
     const meg_operand *dx = &rows->operand[DX];
     return rows->length < 4 || (llabs(dx->stride[rows->rank - 1]) < llabs(dx->step) &&
                                 rows->extent[rows->rank - 1] >= 4);
+}
+
+static bool is_far(const meg_rows *rows) {
+    return !runs_across(rows) && rows->length * meg_size_of(rows->operand[DX].dtype) > FAR_BYTES;
 }
 
 /* Elements [begin, end) of `count` rows that are neighbours on the last batch dimension. */
@@ -110,13 +126,18 @@ MEG_INLINE void store_shared(void *to, int size, int64_t i, uint64_t bits) {
 
 /* `dx` moves from row to row and stands still along a row, where an index is `step` elements. */
 MEG_INLINE void scatter(int size, meg_dtype index_dtype, patch dy, patch indices, patch dx,
-                        int64_t step) {
+                        int64_t step, bool far) {
     const int index_size = meg_size_of(index_dtype);
     for (int64_t i = 0; i < dy.outer; i++)
 #pragma GCC unroll 2
         for (int64_t j = 0; j < dy.inner; j++) {
             const int64_t at = i * indices.outer_step + j * indices.inner_step;
             const int64_t index = meg_load_index(index_dtype, indices.data + at * index_size);
+            if (far && j + AHEAD < dy.inner) {
+                const int64_t later = meg_load_index(
+                    index_dtype, indices.data + (at + AHEAD * indices.inner_step) * index_size);
+                __builtin_prefetch(dx.data + (i * dx.outer_step + later * step) * size, 1, 2);
+            }
             if (index >= 0)
                 store_shared(dx.data, size, i * dx.outer_step + j * dx.inner_step + index * step,
                              meg_load_bits(dy.data, size, i * dy.outer_step + j * dy.inner_step));
@@ -132,9 +153,9 @@ static void scatter_rows(const meg_rows *rows, int64_t row, int64_t count, int64
     patch dx = patch_of(rows, DX, row, count, 0, 0);
     *(runs_across(rows) ? &dx.outer_step : &dx.inner_step) = 0;
     if (rows->operand[INDICES].dtype == MEG_DTYPE_I32)
-        MEG_WITH_SIZE(size, scatter, MEG_DTYPE_I32, dy, indices, dx, step);
+        MEG_WITH_SIZE(size, scatter, MEG_DTYPE_I32, dy, indices, dx, step, is_far(rows));
     else
-        MEG_WITH_SIZE(size, scatter, MEG_DTYPE_I64, dy, indices, dx, step);
+        MEG_WITH_SIZE(size, scatter, MEG_DTYPE_I64, dy, indices, dx, step, is_far(rows));
 }
 
 /* Where a task's part of `total` begins if the tasks split it, and else the matching end. */
@@ -174,11 +195,13 @@ static void run_pass(meg_handle *handle, call *c, int steps) {
 static meg_fit plan_scatter(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_rows *rows = &problem->rows;
     const int tasks = meg_cpu_tasks(handle, rows->count * rows->length, GRAIN);
-    /* Threads that share a row fight over its cache lines, unless it is far larger than a cache. */
-    const bool shared = 2 * rows->count <= tasks && rows->length >= 16 * (int64_t)GRAIN;
-    plan->param[TASKS] = shared ? tasks : meg_min(tasks, rows->count);
+    /* Neighbours on an inner axis share cache lines, so each thread takes several. */
+    const int64_t groups = runs_across(rows) ? meg_ceil_div(rows->count, ACROSS / 2) : rows->count;
+    const bool shared = 2 * groups <= tasks && rows->length >= SHARED_LENGTH;
+    plan->param[TASKS] = shared ? tasks : meg_min(tasks, groups);
     plan->param[SHARED] = shared;
-    plan->variant = runs_across(rows) + 2 * (plan->param[TASKS] > 1) + 4 * shared;
+    plan->variant =
+        runs_across(rows) + 2 * (plan->param[TASKS] > 1) + 4 * shared + 8 * is_far(rows);
     return MEG_FIT_BEST;
 }
 

@@ -9,12 +9,17 @@
 
 #include <stdatomic.h>
 
-enum { MOST_BINS = 1 << ARGSORT_DIGIT_BITS, LEAST_DIGIT_BITS = 6, MOST_BUCKETS = 1024 };
+enum {
+    MOST_BINS = 1 << ARGSORT_DIGIT_BITS,
+    LEAST_DIGIT_BITS = 6,
+    BINS_PER_LINE = 16,
+    MOST_BUCKETS = 2 * ARGSORT_FAN_OUT + 1
+};
 
 /* What one thread of a team knows about its part of a span. */
 typedef struct tally {
-    _Alignas(64) meg_sort_range range;
-    uint32_t counts[MOST_BINS];
+    meg_sort_range range;
+    _Alignas(64) uint32_t counts[MOST_BINS];
 } tally;
 
 /* The elements that belong at `count` positions of the outputs, in their original order. */
@@ -43,11 +48,16 @@ typedef struct part {
     int64_t begin, end;
 } part;
 
-/* Parts begin on multiples of the slack, so that no vector reaches into another thread's keys. */
+/* A task's share of `total`, which begins on a multiple of `unit`. */
+static part share_of(int64_t total, int64_t unit, int team, int task) {
+    const int64_t units = meg_ceil_div(total, unit);
+    return (part){meg_cpu_share(units, team, task) * unit,
+                  meg_min(meg_cpu_share(units, team, task + 1) * unit, total)};
+}
+
+/* Whole vectors, so that no store reaches into another thread's keys. */
 static part part_of(const span *s, int task) {
-    const int64_t units = meg_ceil_div(s->count, MEG_SORT_SLACK);
-    return (part){meg_cpu_share(units, s->team, task) * MEG_SORT_SLACK,
-                  meg_min(meg_cpu_share(units, s->team, task + 1) * MEG_SORT_SLACK, s->count)};
+    return share_of(s->count, MEG_SORT_SLACK, s->team, task);
 }
 
 static void measure_wide_part(void *argument, int32_t task) {
@@ -97,7 +107,8 @@ static void emit_part(void *argument, int32_t task) {
     const part p = part_of(s, task);
     const meg_sort_item *items = s->source.items;
     const uint32_t key = items ? items->key : *s->source.keys;
-    meg_sort_block block;
+    meg_sort_room room;
+    const meg_sort_block block = meg_sort_block_in(room.arrays, MEG_SORT_BLOCK);
     for (int64_t at = p.begin; at < p.end; at += MEG_SORT_BLOCK) {
         const int count = (int)meg_min(MEG_SORT_BLOCK, p.end - at);
         for (int i = 0; i < count; i++) {
@@ -113,7 +124,10 @@ __attribute__((noinline)) static void sort_in_block(const span *s) {
     const meg_argsort_kernels *kernels = s->job->kernels;
     const meg_sort_item *items = s->source.items;
     const int count = (int)s->count;
-    meg_sort_block block;
+    meg_sort_room room;
+    meg_sort_block block = meg_sort_block_in(room.arrays, MEG_SORT_BLOCK);
+    meg_argsort_look_ahead(&block, (meg_sort_stream){items + count, sizeof *items}, s->row,
+                           s->position);
     kernels->sort(&block, 1, count, kernels->measure(items, count, block.keys));
 #pragma GCC unroll 8
     for (int i = 0; i < count; i++)
@@ -133,6 +147,16 @@ static void count_part(void *argument, int32_t task) {
     uint32_t *const counts = s->tallies[task].counts;
     memset(counts, 0, (size_t)sp->bins * sizeof *counts);
     s->job->kernels->count(s->source, p.begin, p.end, sp->digit, counts);
+}
+
+/* Makes each tally include those before it. A task takes some of the bins. */
+static void accumulate_bins(void *argument, int32_t task) {
+    const split *sp = argument;
+    tally *const tallies = sp->from->tallies;
+    const part p = share_of(sp->bins, BINS_PER_LINE, sp->from->team, task);
+    for (int t = 1; t < sp->from->team; t++)
+        for (int64_t bin = p.begin; bin < p.end; bin++)
+            tallies[t].counts[bin] += tallies[t - 1].counts[bin];
 }
 
 /* Any two neighbouring buckets hold more than `size` between them, which bounds their number. */
@@ -176,14 +200,13 @@ __attribute__((noinline)) static void split_span(split *sp, meg_sort_range range
     sp->bins = (int)((range.high - range.low) >> shift) + 1;
     sp->bucket_of = bucket_of;
     meg_cpu_parallel(s->job->handle, s->team, count_part, sp);
-    for (int t = 1; t < s->team; t++)
-        for (int bin = 0; bin < sp->bins; bin++)
-            s->tallies[t].counts[bin] += s->tallies[t - 1].counts[bin];
+    meg_cpu_parallel(s->job->handle, s->team, accumulate_bins, sp);
     choose_buckets(sp, bucket_of, s->tallies[s->team - 1].counts);
     meg_cpu_parallel(s->job->handle, s->team, scatter_part, sp);
 }
 
-/* A bucket that is more than one thread's fair share gets a team of its own. */
+/* Buckets with teams of their own are sorted one after another. That pays only if a bucket's team
+ * outnumbers the buckets of its size that there can be. */
 static span bucket_span(const split *sp, int bucket) {
     const span *from = sp->from;
     const uint32_t start = sp->starts[bucket];
@@ -193,8 +216,8 @@ static span bucket_span(const split *sp, int bucket) {
     s.spare = from->home + start;
     s.position += start;
     s.count = sp->starts[bucket + 1] - start;
-    const bool large = s.count * from->team > from->count;
-    s.team = large ? meg_cpu_tasks(s.job->handle, s.count, ARGSORT_TEAM_GRAIN) : 1;
+    const int team = meg_cpu_tasks(s.job->handle, s.count, ARGSORT_TEAM_GRAIN);
+    s.team = from->team > 1 && s.count * team > from->count ? team : 1;
     return s;
 }
 

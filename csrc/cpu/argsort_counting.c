@@ -1,9 +1,12 @@
 /* Argsort of 8- and 16-bit elements in rows long enough to pay for a counter for every key: count,
- * then write each index and value straight to its place. That is two passes over the row, with no
- * copy of it. The threads of a team each count and place a part of the row. */
+ * write each index straight to its place, then fetch the values in order. No copy of the row is
+ * made. The threads of a team each take a part of the row in each step. */
 #include "cpu/argsort.h"
 
 #include "core/dtype.h"
+
+/* Hardware prefetchers follow far fewer streams than there are keys. */
+enum { PREFETCH_BYTES = 32 };
 
 typedef struct counting {
     const meg_argsort_job *job;
@@ -16,8 +19,19 @@ static uint32_t *counts_of(const counting *c, int task) {
     return (uint32_t *)c->job->scratch + task * keys_of(c->row.format.size);
 }
 
-/* Counts the keys of a task's part, or with `place`, uses the counts as cursors. */
-MEG_INLINE void visit_part(const counting *c, int task, bool place) {
+/* Writes indices from `first` to the places that their keys' cursors give. */
+MEG_INLINE void place(int index_size, meg_sort_row row, int64_t first, int64_t count,
+                      const uint32_t *keys, uint32_t *cursors) {
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < count; i++) {
+        char *const to = row.indices + cursors[keys[i]]++ * row.indices_step * index_size;
+        __builtin_prefetch(to + PREFETCH_BYTES, 1);
+        meg_store_bits(to, index_size, 0, (uint64_t)(first + i));
+    }
+}
+
+/* Counts the keys of a task's part, or with `placing`, uses the counts as cursors. */
+MEG_INLINE void visit_part(const counting *c, int task, bool placing) {
     const meg_sort_row row = c->row;
     const int64_t end = meg_cpu_share(c->job->length, c->job->team, task + 1);
     uint32_t *const counts = counts_of(c, task);
@@ -26,27 +40,34 @@ MEG_INLINE void visit_part(const counting *c, int task, bool place) {
          at += MEG_SORT_BLOCK) {
         const int64_t count = meg_min(MEG_SORT_BLOCK, end - at);
         c->job->kernels->encode(&row, at, count, keys);
-        if (!place) {
-#pragma GCC unroll 4
-            for (int64_t i = 0; i < count; i++)
-                counts[keys[i]]++;
-            continue;
-        }
-        for (int64_t i = 0; i < count; i++) {
-            const int64_t to = counts[keys[i]]++;
-            if (row.format.index_size == 4)
-                meg_store_bits(row.indices, 4, to * row.indices_step, (uint64_t)(at + i));
-            else
-                meg_store_bits(row.indices, 8, to * row.indices_step, (uint64_t)(at + i));
-            if (!row.values) continue;
-            if (row.format.size == 1)
-                meg_store_bits(row.values, 1, to * row.values_step,
-                               meg_load_bits(row.x, 1, (at + i) * row.x_step));
-            else
-                meg_store_bits(row.values, 2, to * row.values_step,
-                               meg_load_bits(row.x, 2, (at + i) * row.x_step));
-        }
+        if (!placing)
+            c->job->kernels->count((meg_sort_source){.keys = keys}, 0, count, (meg_sort_digit){0},
+                                   counts);
+        else if (row.format.index_size == 4)
+            place(4, row, at, count, keys, counts);
+        else
+            place(8, row, at, count, keys, counts);
     }
+}
+
+MEG_INLINE void fetch(int size, meg_sort_row row, int64_t begin, int64_t end) {
+#pragma GCC unroll 4
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t index =
+            (int64_t)meg_load_bits(row.indices, row.format.index_size, i * row.indices_step);
+        meg_store_bits(row.values, size, i * row.values_step,
+                       meg_load_bits(row.x, size, index * row.x_step));
+    }
+}
+
+static void fetch_part(void *argument, int32_t task) {
+    const counting *c = argument;
+    const int64_t begin = meg_cpu_share(c->job->length, c->job->team, task);
+    const int64_t end = meg_cpu_share(c->job->length, c->job->team, task + 1);
+    if (c->row.format.size == 1)
+        fetch(1, c->row, begin, end);
+    else
+        fetch(2, c->row, begin, end);
 }
 
 static void count_part(void *argument, int32_t task) {
@@ -57,21 +78,24 @@ static void count_part(void *argument, int32_t task) {
 
 static void place_part(void *argument, int32_t task) { visit_part(argument, task, true); }
 
+/* Turns each count into the place of the first element that it counts. */
+static void make_cursors(uint32_t *counts, int64_t keys, int team) {
+    uint32_t start = 0;
+    for (int64_t key = 0; key < keys; key++)
+        for (int t = 0; t < team; t++) {
+            const uint32_t here = counts[t * keys + key];
+            counts[t * keys + key] = start;
+            start += here;
+        }
+}
+
 static void sort_rows(const meg_argsort_job *job, meg_sort_row row, int64_t count) {
     counting c = {job, row};
-    const int64_t keys = keys_of(row.format.size);
-    const int team = job->team;
-    uint32_t *const counts = counts_of(&c, 0);
     for (int64_t r = 0; r < count; r++, meg_argsort_advance(&c.row, job->length)) {
-        meg_cpu_parallel(job->handle, team, count_part, &c);
-        uint32_t start = 0;
-        for (int64_t key = 0; key < keys; key++)
-            for (int t = 0; t < team; t++) {
-                const uint32_t here = counts[t * keys + key];
-                counts[t * keys + key] = start;
-                start += here;
-            }
-        meg_cpu_parallel(job->handle, team, place_part, &c);
+        meg_cpu_parallel(job->handle, job->team, count_part, &c);
+        make_cursors(counts_of(&c, 0), keys_of(row.format.size), job->team);
+        meg_cpu_parallel(job->handle, job->team, place_part, &c);
+        if (row.values) meg_cpu_parallel(job->handle, job->team, fetch_part, &c);
     }
 }
 
@@ -81,8 +105,9 @@ static meg_fit plan_counting(const meg_handle *handle, const meg_problem *proble
     if (size > 2) return MEG_FIT_NONE;
     const int team = meg_argsort_team(handle, rows);
     meg_argsort_plan(handle, rows, team, (size_t)(team * keys_of(size)) * sizeof(uint32_t), plan);
+    /* A team has more counters, and one thread adds them up while the others wait. */
     const int64_t least = size == 1 ? ARGSORT_COUNTING_8 : ARGSORT_COUNTING_16;
-    return rows->length >= least * team ? MEG_FIT_BEST : MEG_FIT_ABLE;
+    return rows->length >= least * team * team ? MEG_FIT_BEST : MEG_FIT_ABLE;
 }
 
 static meg_status run_counting(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,

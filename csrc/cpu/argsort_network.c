@@ -1,11 +1,12 @@
 /* Argsort of rows that fit a block. Several short rows go through the network together, so that
- * every lane is busy at any length, and nothing leaves the L1 cache between input and output. */
+ * every lane is busy at any length, and nothing leaves the cache between input and output. */
 #include "cpu/argsort.h"
 
+#include "core/dtype.h"
+
 /* Sorts the indices of a run of 64-bit elements whose cut keys tie. */
-static void sort_tied(const meg_argsort_kernels *kernels, const meg_sort_row *row, uint32_t *order,
-                      int count) {
-    meg_sort_block run;
+static void sort_tied(const meg_argsort_kernels *kernels, const meg_sort_row *row,
+                      meg_sort_block run, uint32_t *order, int count) {
     bool ordered = true;
     for (int i = 0; i < count; i++) {
         run.keys[i] = meg_argsort_low_key(row, order[i]);
@@ -27,7 +28,10 @@ static void sort_tied(const meg_argsort_kernels *kernels, const meg_sort_row *ro
 }
 
 void meg_argsort_break_ties(const meg_argsort_kernels *kernels, const meg_sort_row *row,
-                            meg_sort_block *block, int rows, int length) {
+                            const meg_sort_block *block, int rows, int length) {
+    uint32_t run_sorted[MEG_SORT_BLOCK + MEG_SORT_SLACK],
+        run_order[MEG_SORT_BLOCK + MEG_SORT_SLACK];
+    const meg_sort_block run = {block->keys, run_sorted, run_order, block->words, {{0}}};
     meg_sort_row each = *row;
     for (int start = 0; start < rows * length; start += length) {
         const uint32_t *const sorted = block->sorted + start;
@@ -37,18 +41,36 @@ void meg_argsort_break_ties(const meg_argsort_kernels *kernels, const meg_sort_r
             const int first = i - 1;
             while (i < length && sorted[i] == sorted[first])
                 i++;
-            sort_tied(kernels, &each, block->order + start + first, i - first);
+            sort_tied(kernels, &each, run, block->order + start + first, i - first);
         }
     }
+}
+
+/* Of a block for one row that is too long for the stack. */
+static int64_t capacity(int64_t length) {
+    return meg_ceil_div(length, MEG_SORT_UNIT) * MEG_SORT_UNIT;
+}
+
+/* Rows of one element. */
+static void copy_rows(const meg_argsort_job *job, meg_sort_row row, int64_t count) {
+    if (row.values) memcpy(row.values, row.x, (size_t)(count * row.format.size));
+    memset(row.indices, 0, (size_t)(count * row.format.index_size));
 }
 
 static void sort_rows(const meg_argsort_job *job, meg_sort_row row, int64_t count) {
     const meg_argsort_kernels *kernels = job->kernels;
     const int length = (int)job->length;
     const int64_t batch = meg_max(ARGSORT_BATCH >> meg_bit_width((uint64_t)length - 1), 1);
-    meg_sort_block block;
+    meg_sort_room room;
+    meg_sort_block block = length > MEG_SORT_BLOCK
+                               ? meg_sort_block_in((uint32_t *)job->scratch, capacity(length))
+                               : meg_sort_block_in(room.arrays, MEG_SORT_BLOCK);
     for (int64_t done = 0; done < count; done += batch) {
         const int rows = (int)meg_min(batch, count - done), total = rows * length;
+        if (done + rows < count) {
+            const meg_sort_stream next = {row.x + total * row.format.size, row.format.size};
+            meg_argsort_look_ahead(&block, next, &row, total);
+        }
         if (row.format.size == 8) meg_argsort_cut(&row, kernels->measure_wide(&row, 0, total));
         kernels->sort(&block, rows, length, kernels->encode(&row, 0, total, block.keys));
         if (row.cut) meg_argsort_break_ties(kernels, &row, &block, rows, length);
@@ -58,16 +80,22 @@ static void sort_rows(const meg_argsort_job *job, meg_sort_row row, int64_t coun
 }
 
 static meg_fit plan_network(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
-    if (problem->rows.length > MEG_SORT_BLOCK) return MEG_FIT_NONE;
-    meg_argsort_plan(handle, &problem->rows, 1, 0, plan);
+    const meg_rows *rows = &problem->rows;
+    const int size = meg_size_of(rows->operand[0].dtype);
+    if (rows->length > (size == 8 ? MEG_SORT_BLOCK : MEG_SORT_LONGEST)) return MEG_FIT_NONE;
+    const int64_t words =
+        rows->length > MEG_SORT_BLOCK ? 4 * (capacity(rows->length) + MEG_SORT_SLACK) : 0;
+    meg_argsort_plan(handle, rows, 1, (size_t)words * sizeof(uint32_t), plan);
     /* Each power of two adds a level to the network. */
-    plan->variant += 8 * meg_bit_width((uint64_t)problem->rows.length - 1);
-    return MEG_FIT_BEST;
+    plan->variant += 8 * meg_bit_width((uint64_t)rows->length - 1);
+    return rows->length <= (size == 4 ? ARGSORT_NETWORK_32 : ARGSORT_NETWORK_16) ? MEG_FIT_BEST
+                                                                                 : MEG_FIT_ABLE;
 }
 
 static meg_status run_network(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
                               char *workspace) {
-    return meg_argsort_run(handle, problem, plan, workspace, sort_rows);
+    return meg_argsort_run(handle, problem, plan, workspace,
+                           problem->rows.length == 1 ? copy_rows : sort_rows);
 }
 
 const meg_tier meg_argsort_network = {"network", plan_network, run_network};

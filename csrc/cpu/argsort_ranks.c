@@ -7,22 +7,17 @@ enum { LONGEST = 32 };
 
 MEG_INLINE void rank_row(int size, const meg_sort_row *row, int length) {
     uint64_t keys[LONGEST];
-    int ranks[LONGEST];
-    for (int i = 0; i < length; i++) {
+    for (int i = 0; i < length; i++)
         keys[i] = meg_sort_key(&row->format, size, meg_load_bits(row->x, size, i * row->x_step));
-        int rank = i;
-        for (int j = 0; j < i; j++) {
-            const int overtaken = keys[i] < keys[j];
-            ranks[j] += overtaken;
-            rank -= overtaken;
-        }
-        ranks[i] = rank;
-    }
     for (int i = 0; i < length; i++) {
-        meg_store_bits(row->indices, row->format.index_size, ranks[i] * row->indices_step,
-                       (uint64_t)i);
+        int64_t rank = 0;
+        for (int j = 0; j < i; j++)
+            rank += keys[j] <= keys[i];
+        for (int j = i + 1; j < length; j++)
+            rank += keys[j] < keys[i];
+        meg_store_bits(row->indices, row->format.index_size, rank * row->indices_step, (uint64_t)i);
         if (row->values)
-            meg_store_bits(row->values, size, ranks[i] * row->values_step,
+            meg_store_bits(row->values, size, rank * row->values_step,
                            meg_load_bits(row->x, size, i * row->x_step));
     }
 }
@@ -30,8 +25,8 @@ MEG_INLINE void rank_row(int size, const meg_sort_row *row, int length) {
 static meg_fit plan_ranks(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const int64_t length = problem->rows.length;
     if (length > LONGEST) return MEG_FIT_NONE;
-    return problem->rows.count <= ARGSORT_RANKS_WORK / (length * length + 32) ? MEG_FIT_BEST
-                                                                              : MEG_FIT_ABLE;
+    const int64_t work = meg_min(problem->rows.count, ARGSORT_RANKS_WORK) * (length * length + 32);
+    return work <= ARGSORT_RANKS_WORK ? MEG_FIT_BEST : MEG_FIT_ABLE;
 }
 
 static meg_status run_ranks(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,

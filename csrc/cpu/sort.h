@@ -8,8 +8,10 @@
 #include "math/key.h"
 
 enum {
-    MEG_SORT_BLOCK = 2048, /* the most keys in a block: it and its words fill a 32 KiB L1 cache */
-    MEG_SORT_SLACK = 32    /* keys past the end of an array that a vector may read or write */
+    MEG_SORT_BLOCK = 2048,    /* the keys in a block that fills a 32 KiB L1 cache */
+    MEG_SORT_LONGEST = 32768, /* the longest row of any block */
+    MEG_SORT_UNIT = 256,      /* a block's capacity is a multiple of this: the largest tile */
+    MEG_SORT_SLACK = 32       /* keys past the end of an array that vectors may read or write */
 };
 
 /* How an element's bits become its key: math/key.h, as data. */
@@ -37,12 +39,26 @@ typedef struct meg_sort_range {
     uint64_t low, high;
 } meg_sort_range;
 
-/* Rows that are sorted within the L1 cache, one after another in each array. */
+/* An array with an element of `size` bytes, which may be 0, for each key of a block. */
+typedef struct meg_sort_stream {
+    const void *start;
+    int size;
+} meg_sort_stream;
+
+/* Rows that are sorted together, one after another in each array. */
 typedef struct meg_sort_block {
-    _Alignas(64) uint32_t keys[MEG_SORT_BLOCK + MEG_SORT_SLACK];
-    uint32_t sorted[MEG_SORT_BLOCK + MEG_SORT_SLACK];
-    uint32_t order[MEG_SORT_BLOCK + MEG_SORT_SLACK]; /* where in its row each sorted key was */
+    uint32_t *keys, *sorted;
+    uint32_t *order; /* where in its row each sorted key was */
+    uint32_t *words; /* scratch, aligned to 64 bytes */
+    /* What to prefetch while the network, which needs no memory, runs: the next input and outputs.
+     */
+    meg_sort_stream ahead[3];
 } meg_sort_block;
+
+/* Memory for a block of MEG_SORT_BLOCK keys. */
+typedef struct meg_sort_room {
+    _Alignas(64) uint32_t arrays[4 * (MEG_SORT_BLOCK + MEG_SORT_SLACK)];
+} meg_sort_room;
 
 typedef struct meg_sort_item {
     uint32_t key, index;
@@ -68,12 +84,12 @@ typedef struct meg_argsort_kernels {
     meg_sort_range (*encode)(const meg_sort_row *row, int64_t begin, int64_t count, uint32_t *keys);
     /* The range of items' keys. Unless `keys` is NULL, copies them there. */
     meg_sort_range (*measure)(const meg_sort_item *items, int64_t count, uint32_t *keys);
-    /* Fills `sorted` and `order` from `keys`. With `length` rounded up to a power of two, the rows
-     * must still fit a block. */
-    void (*sort)(meg_sort_block *block, int rows, int length, meg_sort_range range);
+    /* Fills `sorted` and `order` from `keys`. Several rows must fit the block even with `length`
+     * rounded up to a power of two. */
+    void (*sort)(const meg_sort_block *block, int rows, int length, meg_sort_range range);
     /* Writes `order` and the values of `sorted`, which it spoils, from `position` of the outputs.
      */
-    void (*emit)(const meg_sort_row *row, int64_t position, meg_sort_block *block, int rows,
+    void (*emit)(const meg_sort_row *row, int64_t position, const meg_sort_block *block, int rows,
                  int length);
     /* Adds to the count of each key's bin. */
     void (*count)(meg_sort_source source, int64_t begin, int64_t end, meg_sort_digit digit,
@@ -82,6 +98,12 @@ typedef struct meg_argsort_kernels {
     void (*scatter)(meg_sort_source source, int64_t begin, int64_t end, meg_sort_digit digit,
                     const uint16_t *bucket_of, uint32_t *cursors, meg_sort_item *to);
 } meg_argsort_kernels;
+
+/* Lays out a block in 4 * (capacity + MEG_SORT_SLACK) aligned words. */
+MEG_INLINE meg_sort_block meg_sort_block_in(uint32_t *arrays, int64_t capacity) {
+    const int64_t size = capacity + MEG_SORT_SLACK;
+    return (meg_sort_block){arrays, arrays + size, arrays + 2 * size, arrays + 3 * size, {{0}}};
+}
 
 /* How many bits it takes to write `value`. */
 MEG_INLINE int meg_bit_width(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }

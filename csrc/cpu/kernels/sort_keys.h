@@ -133,8 +133,8 @@ MEG_INLINE void sort_fetch_values(int size, meg_sort_row row, int64_t position,
                            meg_load_bits(row.x, size, start + order[i] * row.x_step));
 }
 
-static void sort_emit(const meg_sort_row *row, int64_t position, meg_sort_block *block, int rows,
-                      int length) {
+static void sort_emit(const meg_sort_row *row, int64_t position, const meg_sort_block *block,
+                      int rows, int length) {
     const int size = row->format.size, total = rows * length;
     sort_write(row->indices, row->format.index_size, row->indices_step, position, block->order,
                total);
