@@ -79,7 +79,7 @@ def assert_same_bits(actual: Array, expected: Array) -> None:
 def assert_within(actual: Array, exact: Array, bound: Array) -> None:
     """`bound` is for f32 arithmetic. It shrinks for f64, and the final rounding is added."""
     assert actual.shape == exact.shape
-    info = ml_dtypes.finfo(actual.dtype)  # type: ignore[no-untyped-call]
+    info = ml_dtypes.finfo(actual.dtype)
     allowed = bound * (2.0**-24 if actual.dtype == np.float64 else 1)
     allowed += (np.abs(exact) + allowed) * float(info.eps) / 2 + float(info.smallest_subnormal)
     excess = np.abs(actual.astype(np.float64) - exact) / allowed

@@ -29,7 +29,7 @@ from support import (
 class Legacy(Bare):
     """A producer from before DLPack 1.0."""
 
-    def __dlpack__(self, *, stream: int | None = None) -> object:  # type: ignore[override]
+    def __dlpack__(self, *, stream: int | None = None) -> object:
         return self.array.__dlpack__(stream=stream)
 
 

@@ -19,6 +19,7 @@ from support import (
     assert_same_bits,
     exact_softmax,
     exact_softmax_backward,
+    need_gpu,
     normal,
     refused,
     to_numpy,
@@ -63,7 +64,8 @@ def test_torch_tensors(
 @pytest.mark.parametrize("axis", [0, 1, 2])
 @pytest.mark.parametrize("view", VIEWS)
 def test_cupy_views(torch_cuda: Handle, cpu: Handle, rng: Generator, view: str, axis: int) -> None:
-    cupy = pytest.importorskip("cupy")
+    import cupy
+
     x = normal(rng, (6, 10, 14))
     with cupy.cuda.Stream(non_blocking=True) as stream:
         results = every_operator(torch_cuda, VIEWS[view](cupy.asarray(x)), axis)
@@ -138,17 +140,19 @@ def test_tensors_must_be_on_the_handles_device(torch_cuda: Handle, cpu: Handle) 
         torch_cuda.softmax(torch.zeros(2))
     with refused("x is on device cuda:0"):
         cpu.softmax(torch.zeros(2, device="cuda"))
-    assert cpu.softmax(Bare(torch.zeros(2).pin_memory())).tolist() == [0.5, 0.5]  # type: ignore[attr-defined]
+    assert cpu.softmax(Bare(torch.zeros(2).pin_memory())).tolist() == [0.5, 0.5]
 
 
 @pytest.fixture
 def cudnn(torch_cuda: Handle) -> Handle:
+    # This makes PyTorch load its copy of cuDNN, which is not on the loader's path.
+    torch.nn.BatchNorm2d(2).cuda()(torch.ones(2, 2, 2, 2, device="cuda"))
     try:
         torch_cuda.warm_up("cudnn")
     except meglite.Error as error:
         if error.status is not Status.UNAVAILABLE:
             raise
-        pytest.skip(str(error))
+        need_gpu(False, str(error))
     return torch_cuda
 
 
