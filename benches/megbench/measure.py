@@ -119,7 +119,7 @@ def measure(
     timers: dict[str, Timer] = {}
     for contender in [*ours, *peers, *copies]:
         try:
-            timer = kind([contender.bind(each) for each in cases], case, contender.capturable)
+            timer = kind([contender.bind(each) for each in cases], contender.capturable)
             if contender not in copies:
                 for output in case.outputs:
                     output.view(torch.uint8).fill_(0xFF)  # NaN, or index -1

@@ -26,7 +26,7 @@ class CpuTimer:
     def sets(case: Case) -> int:
         return 1
 
-    def __init__(self, calls: list[Call], case: Case, capturable: bool) -> None:
+    def __init__(self, calls: list[Call], capturable: bool) -> None:
         (self._call,) = calls
 
     def results(self) -> Sequence[Any]:
@@ -64,8 +64,8 @@ class GpuTimer:
 
     # Smaller inputs measure latency, and stay in the cache as they would in a real program.
     ROTATED_FROM_BYTES = 4 << 20
-    # A graph holds enough calls to move this much, about 1 ms, so that its launch does not count.
-    GRAPH_BYTES, MOST_CALLS = 3 << 30, 100
+    # A graph holds enough calls that its own launch does not count.
+    GRAPH_SECONDS = 0.004
 
     @staticmethod
     def summarise(samples: list[float]) -> float:
@@ -77,13 +77,16 @@ class GpuTimer:
         cache = torch.cuda.get_device_properties().L2_cache_size
         return 1 if size < cls.ROTATED_FROM_BYTES else max(2, math.ceil(3 * cache / size))
 
-    def __init__(self, calls: list[Call], case: Case, capturable: bool) -> None:
-        size = sum(tensor.nbytes for tensor in case.inputs + case.outputs)
+    def __init__(self, calls: list[Call], capturable: bool) -> None:
         self._calls = calls
-        self._laps = math.ceil(min(self.GRAPH_BYTES / size, self.MOST_CALLS) / len(calls))
         self._replays = 1
         # Holding each set's results makes a contender that allocates them rotate as well.
         self._results = [call() for call in calls]
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        calls[0]()
+        torch.cuda.synchronize()
+        self._laps = math.ceil(self.GRAPH_SECONDS / (time.perf_counter() - start) / len(calls))
         self._replay = self._queue
         if capturable:
             graph = torch.cuda.CUDAGraph()

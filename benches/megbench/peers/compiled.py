@@ -1,5 +1,6 @@
 """torch.compile, specialised to each shape. It takes no preallocated outputs."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,7 +33,8 @@ def _bind(function: Function, case: Case) -> Call:
         torch.compiler.reset()
     compiled = torch.compile(function, dynamic=False, fullgraph=True, options=settings)
     options = case.workload.options
-    compiled(*case.inputs, **options)
+    with warnings.catch_warnings(action="ignore"):  # Inductor's remarks on its own choices
+        compiled(*case.inputs, **options)
     return lambda: compiled(*case.inputs, **options)
 
 
