@@ -63,6 +63,7 @@ impl Handle {
     }
 
     /// Waits for queued work, then copies a view with any strides to the host, in row-major order.
+    /// From a GPU, the gaps between its elements are transferred too.
     ///
     /// # Errors
     ///
