@@ -66,8 +66,8 @@ impl<'a, T: Element> View<'a, T> {
     ///
     /// # Safety
     ///
-    /// - The elements must be initialised, lie in one allocation on `device`, and stay allocated and
-    ///   unchanged for `'a`.
+    /// - The elements must be initialised, lie in one allocation on `device`, and stay allocated
+    ///   and unchanged for `'a`.
     /// - On a GPU, that must also hold for as long as the work that uses the view is queued, which
     ///   can be longer than `'a`. Earlier writes must have finished, or be on the handle's stream.
     pub unsafe fn from_raw_parts(

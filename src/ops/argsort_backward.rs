@@ -118,7 +118,8 @@ impl Handle {
         })
     }
 
-    /// [`Handle::argsort_backward`] into `dx`, whose extent on the axis is `n`. It allocates nothing.
+    /// [`Handle::argsort_backward`] into `dx`, whose extent on the axis is `n`. It allocates
+    /// nothing.
     pub fn argsort_backward_into<'a, 'b, 'c, T: Number, I: IndexType>(
         &self,
         dy: impl Into<View<'a, T>>,

@@ -1,8 +1,8 @@
 //! The operators, and the steps that they share.
 //!
 //! Every call into C is sound for the same reasons. Views lie inside live memory that
-//! [`Handle::operand`] has admitted; outputs and the workspace are borrowed exclusively; the library
-//! checks the rest, and an operator that succeeds writes the whole of each output.
+//! [`Handle::operand`] has admitted; outputs and the workspace are borrowed exclusively; the
+//! library checks the rest, and an operator that succeeds writes the whole of each output.
 
 mod argsort;
 mod argsort_backward;

@@ -19,7 +19,8 @@ fn raw(options: SoftmaxOptions) -> sys::meg_softmax_backward_options {
 /// # Softmax's gradient
 impl Handle {
     /// The gradient of [`Handle::softmax`], from its **output** `y` and the options that it had:
-    /// `dx = scale * y * (dy - sum(y * dy))`, or with `log`, `dx = scale * (dy - exp(y) * sum(dy))`.
+    /// `dx = scale * y * (dy - sum(y * dy))`, or with `log`,
+    /// `dx = scale * (dy - exp(y) * sum(dy))`.
     ///
     /// ```
     /// use megenginelite::Handle;
