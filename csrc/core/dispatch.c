@@ -16,19 +16,29 @@ size_t meg_plan_reserve(meg_plan *plan, uint64_t count, size_t size) {
     return offset;
 }
 
+/* In pieces, because compilers zero a struct of this size with `rep stos`, which is slow to start.
+ */
+static inline void clear_plan(meg_plan *plan) {
+    plan->variant = 0;
+    memset(plan->param, 0, sizeof plan->param);
+    memset(plan->offset, 0, sizeof plan->offset);
+    plan->workspace = 0;
+    plan->refusal = NULL;
+}
+
 const meg_tier *meg_choose_tier(const meg_handle *handle, const meg_tier *const *tiers,
                                 const meg_problem *problem, meg_plan *plan) {
     const meg_tier *able = NULL;
     plan->refusal = NULL;
     for (; *tiers; tiers++) {
         if (handle->forced_tier && *tiers != handle->forced_tier) continue;
-        *plan = (meg_plan){0};
+        clear_plan(plan);
         const meg_fit fit = (*tiers)->plan(handle, problem, plan);
         if (fit == MEG_FIT_BEST) return *tiers;
         if (fit == MEG_FIT_ABLE) able = *tiers;
     }
     if (able) {
-        *plan = (meg_plan){0};
+        clear_plan(plan);
         able->plan(handle, problem, plan);
     }
     return able;
