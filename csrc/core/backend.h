@@ -3,31 +3,56 @@
 #ifndef MEG_CORE_BACKEND_H
 #define MEG_CORE_BACKEND_H
 
+#include "core/dtype.h"
+#include "core/grid.h"
 #include "core/rows.h"
 
+/* The canonical problems, with their operands. */
 typedef enum meg_op {
-    MEG_OP_SOFTMAX,          /* operands: x, y */
-    MEG_OP_SOFTMAX_BACKWARD, /* y, dy, dx */
-    MEG_OP_ARGSORT,          /* x, values (may be absent), indices */
-    MEG_OP_ARGSORT_BACKWARD, /* dy, indices, dx */
+    /* On rows. */
+    MEG_OP_SOFTMAX,           /* x, y */
+    MEG_OP_SOFTMAX_QUANTISED, /* x, y: one or both quantised */
+    MEG_OP_SOFTMAX_BACKWARD,  /* y, dy, dx */
+    MEG_OP_ARGSORT,           /* x, values (may be absent), indices */
+    MEG_OP_ARGSORT_BACKWARD,  /* dy, indices, dx */
+    /* On a grid. */
+    MEG_OP_COPY,     /* x, y; also tile and repeat, where x has strides of 0. No workspace. */
+    MEG_OP_CAST,     /* x, y, of different formats. No workspace. */
+    MEG_OP_ELEMWISE, /* the inputs, y. No workspace. */
+    MEG_OP_REDUCE,   /* x, y; also the gradients of tile and repeat */
     MEG_OP_COUNT
 } meg_op;
+
+static inline bool meg_op_on_grid(meg_op op) { return op >= MEG_OP_COPY; }
 
 /* A validated call that has something to write. */
 typedef struct meg_problem {
     meg_op op;
-    meg_rows rows;
+    union {
+        meg_rows rows;
+        meg_grid grid; /* one point for each element of the output */
+    };
+    meg_format from, to; /* of x and y, in cast and quantised softmax */
     union {
         struct {
             bool log;
             double scale; /* finite; exact in f32 unless the operands are f64 */
-        } softmax;        /* both directions */
+        } softmax;        /* every kind */
         struct {
             bool descending;
         } argsort;
         struct {
             int64_t k; /* the length of dy's and indices' rows: 0 to rows.length */
         } argsort_backward;
+        struct {
+            meg_elemwise_mode mode;
+        } elemwise;
+        struct {
+            meg_reduce_mode mode;
+            /* The elements that each output combines, in order, as offsets from its point in x. Its
+             * one operand has no data. If its count is 0, x must not be read. */
+            meg_grid over;
+        } reduce;
     };
 } meg_problem;
 
@@ -68,7 +93,7 @@ typedef struct meg_tier {
 typedef struct meg_engine_table {
     /* Optional: does the work of a first call early. */
     meg_status (*warm_up)(meg_handle *handle);
-    /* Each list ends with NULL. */
+    /* Each list ends with NULL. Another library's has none for most operators. */
     const meg_tier *const *tiers[MEG_OP_COUNT];
 } meg_engine_table;
 

@@ -30,7 +30,7 @@ const meg_tier *meg_choose_tier(const meg_handle *handle, const meg_tier *const 
                                 const meg_problem *problem, meg_plan *plan) {
     const meg_tier *able = NULL;
     plan->refusal = NULL;
-    for (; *tiers; tiers++) {
+    for (; tiers && *tiers; tiers++) {
         if (handle->forced_tier && *tiers != handle->forced_tier) continue;
         clear_plan(plan);
         const meg_fit fit = (*tiers)->plan(handle, problem, plan);
@@ -44,21 +44,53 @@ const meg_tier *meg_choose_tier(const meg_handle *handle, const meg_tier *const 
     return able;
 }
 
+void meg_call_broadcast(meg_call *call) {
+    meg_grid *grid = &call->problem.grid;
+    const meg_tensor *output = call->argument[call->operands - 1].tensor;
+    grid->rank = output->rank;
+    grid->operands = call->operands;
+    for (int i = 0; i < call->operands; i++) {
+        const meg_tensor *tensor = call->argument[i].tensor;
+        for (int d = 0, own = tensor->rank - grid->rank; d < grid->rank; d++, own++) {
+            grid->extent[d] = output->shape[d];
+            grid->operand[i].stride[d] =
+                own < 0 || tensor->shape[own] == 1 ? 0 : tensor->strides[own];
+        }
+    }
+}
+
+static void shape_problem(meg_call *call) {
+    meg_problem *problem = &call->problem;
+    if (!meg_op_on_grid(problem->op)) {
+        const meg_tensor *tensors[MEG_MAX_OPERANDS];
+        for (int i = 0; i < call->operands; i++)
+            tensors[i] = call->argument[i].tensor;
+        meg_rows_build(&problem->rows, tensors, call->operands, call->axis);
+        return;
+    }
+    for (int i = 0; i < call->operands; i++) {
+        meg_grid_operand *operand = &problem->grid.operand[i];
+        operand->data = NULL;
+        operand->dtype = call->argument[i].tensor->dtype;
+        /* The strides of an empty input are unchecked. */
+        if (call->argument[i].count == 0) memset(operand->stride, 0, sizeof operand->stride);
+    }
+    meg_grid_simplify(&problem->grid, true);
+    if (problem->op == MEG_OP_REDUCE) meg_grid_simplify(&problem->reduce.over, false);
+}
+
 /* The one planning step. `*tier` is NULL when there is nothing to write. */
 static meg_status plan_call(meg_handle *handle, meg_call *call, const meg_tier **tier,
                             meg_plan *plan, size_t *bytes) {
     const meg_engine_table *engine;
-    const meg_tensor *tensors[MEG_MAX_OPERANDS];
     const meg_argument *first = &call->argument[0];
     MEG_TRY(meg_find_engine(handle, call->engine, &engine));
-    for (int i = 0; i < call->operands; i++)
-        tensors[i] = call->argument[i].tensor;
-    meg_rows_build(&call->problem.rows, tensors, call->operands, call->axis);
-    if (call->problem.rows.count == 0) {
+    if (call->argument[call->operands - 1].count == 0) {
         *tier = NULL;
         *bytes = 0;
         return MEG_OK;
     }
+    shape_problem(call);
     *tier = meg_choose_tier(handle, engine->tiers[call->problem.op], &call->problem, plan);
     if (!*tier)
         return MEG_FAIL(handle, MEG_ERR_UNSUPPORTED, "%s (%s is %s with shape %s and strides %s)",
@@ -106,9 +138,13 @@ meg_status meg_call_execute(meg_handle *handle, meg_call *call, void *workspace,
     handle->last_tier = tier;
     if (!tier) return MEG_OK;
     if (handle->verbose) log_call(handle, call, &plan, needed);
-    for (int i = 0; i < call->operands; i++)
-        if (call->argument[i].tensor)
-            call->problem.rows.operand[i].data = call->argument[i].tensor->data;
+    for (int i = 0; i < call->operands; i++) {
+        void *data = call->argument[i].tensor ? call->argument[i].tensor->data : NULL;
+        if (meg_op_on_grid(call->problem.op))
+            call->problem.grid.operand[i].data = data;
+        else
+            call->problem.rows.operand[i].data = data;
+    }
     char *aligned = needed ? (char *)workspace + (-(uintptr_t)workspace & ALIGNMENT_SLACK) : NULL;
     return handle->backend->run(handle, tier, &call->problem, &plan, aligned);
 }

@@ -6,18 +6,19 @@
 
 /* An operator fills this in as it validates, and then sizes or executes it. */
 typedef struct meg_call {
-    meg_argument argument[MEG_MAX_OPERANDS];
+    meg_argument argument[MEG_MAX_GRID_OPERANDS];
     int operands;
-    int32_t axis;
+    int32_t axis;  /* of a problem on rows */
     bool in_place; /* whether an output may be exactly an input */
     meg_engine engine;
-    meg_problem problem; /* all but its rows */
+    meg_problem problem; /* all but its rows and its data; a grid need not be simplified */
 } meg_call;
 
 /* Opens a call on the native engine, with no operands yet. */
 static inline meg_status meg_call_begin(meg_handle *handle, const char *name, meg_op op,
                                         meg_call *call) {
     call->operands = 0;
+    call->axis = MEG_NO_AXIS;
     call->in_place = false;
     call->engine = MEG_ENGINE_NATIVE;
     call->problem.op = op;
@@ -41,6 +42,18 @@ static inline meg_status meg_call_output(meg_handle *handle, meg_call *call, con
 
 static inline void meg_call_absent(meg_call *call) {
     call->argument[call->operands++] = (meg_argument){0};
+}
+
+/* Makes the problem's grid the shape of the last argument, to which the others broadcast. */
+void meg_call_broadcast(meg_call *call);
+
+/* Starts both grids of a reduction, with no dimensions yet. */
+static inline void meg_call_begin_reduction(meg_call *call, meg_reduce_mode mode) {
+    meg_problem *problem = &call->problem;
+    problem->reduce.mode = mode;
+    problem->grid.rank = problem->reduce.over.rank = 0;
+    problem->grid.operands = 2;
+    problem->reduce.over.operands = 1;
 }
 
 meg_status meg_call_workspace_size(meg_handle *handle, meg_call *call, size_t *bytes);

@@ -2,8 +2,7 @@
 #ifndef MEG_CORE_DTYPE_H
 #define MEG_CORE_DTYPE_H
 
-#include <stdbool.h>
-
+#include "math/inline.h"
 #include "megenginelite.h"
 
 /* Bits, so that an operator can name the set that it takes. */
@@ -13,7 +12,11 @@ enum {
     MEG_KIND_UNSIGNED = 4,
     MEG_KIND_BOOL = 8,
     MEG_KIND_QUANTISED = 16,
-    MEG_KIND_NUMBER = MEG_KIND_FLOAT | MEG_KIND_SIGNED | MEG_KIND_UNSIGNED
+    MEG_KIND_INTEGER = MEG_KIND_SIGNED | MEG_KIND_UNSIGNED,
+    MEG_KIND_LOGICAL = MEG_KIND_INTEGER | MEG_KIND_BOOL,
+    MEG_KIND_NUMBER = MEG_KIND_FLOAT | MEG_KIND_INTEGER,
+    MEG_KIND_ORDERED = MEG_KIND_NUMBER | MEG_KIND_BOOL,
+    MEG_KIND_ANY = MEG_KIND_ORDERED | MEG_KIND_QUANTISED
 };
 
 /* X(enumerator's suffix, name, storage type, kind) */
@@ -36,7 +39,7 @@ enum {
     X(QINT32, qint32, int32_t, QUANTISED)
 
 /* The bytes in an element, or 0 for an unknown dtype. */
-static inline int meg_size_of(meg_dtype dtype) {
+MEG_INLINE int meg_size_of(meg_dtype dtype) {
     switch (dtype) {
 #define MEG_CASE(id, name, type, kind)                                                             \
     case MEG_DTYPE_##id:                                                                           \
@@ -49,7 +52,7 @@ static inline int meg_size_of(meg_dtype dtype) {
 }
 
 /* One MEG_KIND_ bit, or 0 for an unknown dtype. */
-static inline int meg_kind_of(meg_dtype dtype) {
+MEG_INLINE int meg_kind_of(meg_dtype dtype) {
     switch (dtype) {
 #define MEG_CASE(id, name, type, kind)                                                             \
     case MEG_DTYPE_##id:                                                                           \
@@ -60,5 +63,26 @@ static inline int meg_kind_of(meg_dtype dtype) {
         return 0;
     }
 }
+
+/* The range that an integer or quantised type stores. */
+MEG_INLINE bool meg_is_signed(meg_dtype dtype) {
+    return meg_kind_of(dtype) == MEG_KIND_SIGNED || dtype == MEG_DTYPE_QINT8 ||
+           dtype == MEG_DTYPE_QINT32;
+}
+
+MEG_INLINE uint64_t meg_highest(meg_dtype dtype) {
+    return UINT64_MAX >> ((64 - 8 * meg_size_of(dtype) + meg_is_signed(dtype)) & 63);
+}
+
+MEG_INLINE int64_t meg_lowest(meg_dtype dtype) {
+    return meg_is_signed(dtype) ? -(int64_t)meg_highest(dtype) - 1 : 0;
+}
+
+/* A dtype with what a quantised one needs to be read. Others have scale 1 and zero point 0. */
+typedef struct meg_format {
+    meg_dtype dtype;
+    int32_t zero_point;
+    double scale;
+} meg_format;
 
 #endif

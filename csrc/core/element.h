@@ -5,8 +5,9 @@
 #include <math.h>
 
 #include "core/dtype.h"
+#include "core/grid.h"
 #include "core/rows.h"
-#include "math/half.h"
+#include "math/cast.h"
 
 /* The address of element `i` of a row. */
 static inline char *meg_element(const meg_rows *rows, int operand, int64_t row, int64_t i) {
@@ -15,40 +16,18 @@ static inline char *meg_element(const meg_rows *rows, int operand, int64_t row, 
            (meg_row_offset(rows, operand, row) + i * o->step) * meg_size_of(o->dtype);
 }
 
-static inline double meg_load_float(meg_dtype dtype, const void *from) {
-    switch (dtype) {
-    case MEG_DTYPE_F16:
-        return meg_f16_to_f32(*(const uint16_t *)from);
-    case MEG_DTYPE_BF16:
-        return meg_bf16_to_f32(*(const uint16_t *)from);
-    case MEG_DTYPE_F32:
-        return *(const float *)from;
-    default:
-        return *(const double *)from;
-    }
+/* The address of an operand's element at a point of a grid. */
+static inline char *meg_grid_element(const meg_grid *grid, int operand, int64_t point) {
+    const meg_grid_operand *o = &grid->operand[operand];
+    return (char *)o->data + meg_grid_offset(grid, operand, point) * meg_size_of(o->dtype);
 }
 
-/* Rounds to the neighbour with an odd last bit, after which rounding to 16 bits is as if direct. */
-static inline float meg_round_to_odd(double value) {
-    const float nearest = (float)value;
-    if (nearest == value || isnan(value)) return nearest;
-    return meg_f32_from_bits((meg_f32_bits(nearest) - (fabsf(nearest) > fabs(value))) | 1);
+static inline double meg_load_float(meg_dtype dtype, const void *from) {
+    return meg_decode(meg_plain(dtype), meg_load_bits(meg_size_of(dtype), from));
 }
 
 static inline void meg_store_float(meg_dtype dtype, void *to, double value) {
-    switch (dtype) {
-    case MEG_DTYPE_F16:
-        *(uint16_t *)to = meg_f32_to_f16(meg_round_to_odd(value));
-        break;
-    case MEG_DTYPE_BF16:
-        *(uint16_t *)to = meg_f32_to_bf16(meg_round_to_odd(value));
-        break;
-    case MEG_DTYPE_F32:
-        *(float *)to = (float)value;
-        break;
-    default:
-        *(double *)to = value;
-    }
+    meg_store_bits(meg_size_of(dtype), to, meg_encode(meg_plain(dtype), value));
 }
 
 /* `dtype` is i32 or i64. */

@@ -14,7 +14,8 @@ void meg_handle_options_init(meg_handle_options *options, size_t struct_size) {
 
 void meg_set_message(meg_handle *handle, const char *format, ...) {
     const size_t size = sizeof handle->message;
-    const size_t used = (size_t)snprintf(handle->message, size, "%s: ", handle->call);
+    const size_t used = (size_t)snprintf(handle->message, size, "%s%s%s: ", handle->call,
+                                         handle->mode ? " " : "", handle->mode ? handle->mode : "");
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(handle->message + used, size - used, format, arguments);

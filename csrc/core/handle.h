@@ -16,6 +16,7 @@ struct meg_handle {
     bool verbose;
     const meg_tier *forced_tier; /* set by tests: the only tier to consider */
     const char *call;            /* the public function or operator that messages name */
+    const char *mode;            /* of that operator, or NULL */
     const char *last_op;
     const meg_tier *last_tier;
     char kernel[96];
@@ -39,6 +40,7 @@ __attribute__((cold, format(printf, 2, 3))) void meg_set_message(meg_handle *han
 static inline meg_status meg_enter(meg_handle *handle, const char *call) {
     if (!handle) return MEG_ERR_INVALID_ARGUMENT;
     handle->call = call;
+    handle->mode = NULL;
     return MEG_OK;
 }
 

@@ -1,5 +1,5 @@
 /* The public queries that need no handle. */
-#include "core/dtype.h"
+#include "core/modes.h"
 
 int32_t meg_version(void) {
     return MEG_VERSION_MAJOR * 1000000 + MEG_VERSION_MINOR * 1000 + MEG_VERSION_PATCH;
@@ -37,3 +37,31 @@ const char *meg_dtype_name(meg_dtype dtype) {
 }
 
 size_t meg_dtype_size(meg_dtype dtype) { return (size_t)meg_size_of(dtype); }
+
+const char *meg_reduce_mode_name(meg_reduce_mode mode) {
+    static const char *const names[] = {
+        [MEG_REDUCE_SUM] = "sum",
+        [MEG_REDUCE_SUM_SQR] = "sum_sqr",
+        [MEG_REDUCE_MEAN] = "mean",
+        [MEG_REDUCE_PRODUCT] = "product",
+        [MEG_REDUCE_MIN] = "min",
+        [MEG_REDUCE_MAX] = "max",
+        [MEG_REDUCE_LOGSUMEXP] = "logsumexp",
+    };
+    return (size_t)mode < sizeof names / sizeof *names ? names[mode] : NULL;
+}
+
+const meg_mode_info *meg_elemwise_info(meg_elemwise_mode mode) {
+    static const meg_mode_info modes[MEG_ELEMWISE_END] = {
+#define INFO(id, name, inputs, kinds, gives_bool)                                                  \
+    [MEG_ELEMWISE_##id] = {name, inputs, MEG_KIND_##kinds, gives_bool},
+        MEG_ELEMWISE_MODES(INFO)
+#undef INFO
+    };
+    return mode > 0 && mode < MEG_ELEMWISE_END ? &modes[mode] : NULL;
+}
+
+const char *meg_elemwise_mode_name(meg_elemwise_mode mode) {
+    const meg_mode_info *info = meg_elemwise_info(mode);
+    return info ? info->name : NULL;
+}

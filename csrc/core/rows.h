@@ -30,14 +30,7 @@ typedef struct meg_rows {
 
 /* The distance in elements from an operand's `data` to the start of a row. */
 MEG_INLINE int64_t meg_row_offset(const meg_rows *rows, int operand, int64_t row) {
-    const int64_t *stride = rows->operand[operand].stride;
-    int64_t offset = 0;
-    for (int d = rows->rank - 1; d > 0; d--) {
-        const int64_t outer = row / rows->extent[d];
-        offset += (row - outer * rows->extent[d]) * stride[d];
-        row = outer;
-    }
-    return offset + row * stride[0];
+    return meg_strided_offset(rows->rank, rows->extent, rows->operand[operand].stride, row);
 }
 
 /* Whether each row's elements are adjacent, in every operand. */
@@ -62,8 +55,7 @@ MEG_INLINE bool meg_rows_interleaved(const meg_rows *rows) {
 }
 
 /* Builds the rows along `axis` of checked tensors whose other extents agree. A NULL tensor is an
- * absent operand; the last is present. If that one is empty, `count` is 0 and nothing else holds.
- */
+ * absent operand; the last is present and not empty. */
 void meg_rows_build(meg_rows *rows, const meg_tensor *const *tensors, int operands, int axis);
 
 #endif

@@ -1,6 +1,7 @@
 #include "core/tensor.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "core/dtype.h"
@@ -100,6 +101,20 @@ static inline bool strides_nest(const meg_tensor *tensor) {
     return true;
 }
 
+static meg_status check_quantisation(meg_handle *handle, const char *name,
+                                     const meg_tensor *tensor) {
+    /* Compared as bits, so that a caller's denormals-are-zero flag changes nothing. */
+    int64_t scale;
+    memcpy(&scale, &tensor->scale, sizeof scale);
+    if (scale <= 0 || !isfinite(tensor->scale))
+        return INVALID("%s has scale %g, which is not positive and finite", name, tensor->scale);
+    if (tensor->zero_point < meg_lowest(tensor->dtype) ||
+        tensor->zero_point > (int64_t)meg_highest(tensor->dtype))
+        return INVALID("%s has zero point %d, outside the range of %s", name, tensor->zero_point,
+                       meg_dtype_name(tensor->dtype));
+    return MEG_OK;
+}
+
 meg_status meg_check_tensor(meg_handle *handle, meg_argument *argument) {
     const meg_tensor *tensor = argument->tensor;
     const char *name = argument->name;
@@ -107,6 +122,8 @@ meg_status meg_check_tensor(meg_handle *handle, meg_argument *argument) {
     MEG_TRY(
         check_shape(handle, name, tensor->dtype, tensor->rank, tensor->shape, &argument->count));
     MEG_TRY(check_device(handle, argument));
+    if (meg_kind_of(tensor->dtype) == MEG_KIND_QUANTISED)
+        MEG_TRY(check_quantisation(handle, name, tensor));
     if (argument->count == 0) return MEG_OK;
     if (!find_span(argument))
         return INVALID("the span of %s with shape %s and strides %s overflows 64 bits", name,
@@ -117,17 +134,40 @@ meg_status meg_check_tensor(meg_handle *handle, meg_argument *argument) {
     return MEG_OK;
 }
 
-meg_status meg_check_kind(meg_handle *handle, const meg_argument *argument, int kinds,
-                          const char *wanted) {
-    if (meg_kind_of(argument->tensor->dtype) & kinds) return MEG_OK;
-    return MEG_FAIL(handle, MEG_ERR_UNSUPPORTED, "%s has unsupported dtype %s; it must be %s",
-                    argument->name, meg_dtype_name(argument->tensor->dtype), wanted);
+meg_status meg_check_kind(meg_handle *handle, const char *name, meg_dtype dtype, int kinds) {
+    if (meg_kind_of(dtype) & kinds) return MEG_OK;
+    if (!meg_kind_of(dtype)) return INVALID("%s has unknown dtype %d", name, dtype);
+    char taken[128] = "";
+    size_t used = 0;
+    for (meg_dtype other = 1; meg_kind_of(other); other++)
+        if (meg_kind_of(other) & kinds)
+            used += (size_t)snprintf(taken + used, sizeof taken - used, "%s%s", used ? ", " : "",
+                                     meg_dtype_name(other));
+    return MEG_FAIL(handle, MEG_ERR_UNSUPPORTED,
+                    "%s has unsupported dtype %s; it must be one of %s", name,
+                    meg_dtype_name(dtype), taken);
 }
 
 meg_status meg_check_same_dtype(meg_handle *handle, const meg_argument *a, const meg_argument *b) {
-    if (a->tensor->dtype == b->tensor->dtype) return MEG_OK;
-    return INVALID("%s has dtype %s, but %s has dtype %s", a->name,
-                   meg_dtype_name(a->tensor->dtype), b->name, meg_dtype_name(b->tensor->dtype));
+    const meg_format x = meg_format_of(a->tensor), y = meg_format_of(b->tensor);
+    if (x.dtype != y.dtype)
+        return INVALID("%s has dtype %s, but %s has dtype %s", a->name, meg_dtype_name(x.dtype),
+                       b->name, meg_dtype_name(y.dtype));
+    if (x.scale != y.scale || x.zero_point != y.zero_point)
+        return INVALID("%s has scale %.17g and zero point %d, but %s has %.17g and %d", a->name,
+                       x.scale, x.zero_point, b->name, y.scale, y.zero_point);
+    return MEG_OK;
+}
+
+meg_status meg_check_has_shape(meg_handle *handle, const meg_argument *argument, int32_t rank,
+                               const int64_t *shape) {
+    const meg_tensor *tensor = argument->tensor;
+    bool same = tensor->rank == rank;
+    for (int d = 0; same && d < rank; d++)
+        same = tensor->shape[d] == shape[d];
+    if (same) return MEG_OK;
+    return INVALID("%s has shape %s, but must have shape %s", argument->name,
+                   MEG_SHAPE_TEXT(tensor), meg_format_list(shape, rank).text);
 }
 
 meg_status meg_check_same_shape(meg_handle *handle, const meg_argument *a, const meg_argument *b,
@@ -212,6 +252,15 @@ meg_status meg_describe(meg_handle *handle, const char *name, meg_dtype dtype, i
         tensor->strides[d] = stride;
         stride *= meg_max(shape[d], 1);
     }
+    return MEG_OK;
+}
+
+meg_status meg_describe_like(meg_handle *handle, const char *name, const meg_tensor *like,
+                             int32_t rank, const int64_t *shape, meg_tensor *tensor) {
+    const meg_format format = meg_format_of(like);
+    MEG_TRY(meg_describe(handle, name, format.dtype, rank, shape, tensor));
+    tensor->scale = format.scale;
+    tensor->zero_point = format.zero_point;
     return MEG_OK;
 }
 

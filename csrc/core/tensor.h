@@ -19,9 +19,16 @@ meg_status meg_check_struct(meg_handle *handle, const char *name, const meg_tens
 /* Checks all but the pointer: struct, dtype, device, shape, overflow, and an output's strides. */
 meg_status meg_check_tensor(meg_handle *handle, meg_argument *argument);
 
-/* `kinds` is a set of MEG_KIND_ bits, which `wanted` puts in words. */
-meg_status meg_check_kind(meg_handle *handle, const meg_argument *argument, int kinds,
-                          const char *wanted);
+/* `kinds` is a set of MEG_KIND_ bits. */
+meg_status meg_check_kind(meg_handle *handle, const char *name, meg_dtype dtype, int kinds);
+
+static inline meg_format meg_format_of(const meg_tensor *tensor) {
+    const meg_format plain = {tensor->dtype, 0, 1},
+                     quantised = {tensor->dtype, tensor->zero_point, tensor->scale};
+    return meg_kind_of(tensor->dtype) == MEG_KIND_QUANTISED ? quantised : plain;
+}
+
+/* Quantised tensors must agree in scale and zero point too. */
 meg_status meg_check_same_dtype(meg_handle *handle, const meg_argument *a, const meg_argument *b);
 
 enum { MEG_NO_AXIS = -1 };
@@ -37,6 +44,14 @@ meg_status meg_check_memory(meg_handle *handle, const meg_argument *arguments, i
 /* Makes `tensor` dense on the handle's device, with NULL data. It is unchanged on failure. */
 meg_status meg_describe(meg_handle *handle, const char *name, meg_dtype dtype, int32_t rank,
                         const int64_t *shape, meg_tensor *tensor);
+
+/* The same, with the dtype, scale and zero point of `like`. */
+meg_status meg_describe_like(meg_handle *handle, const char *name, const meg_tensor *like,
+                             int32_t rank, const int64_t *shape, meg_tensor *tensor);
+
+/* The argument has this shape, which the call's other arguments have decided. */
+meg_status meg_check_has_shape(meg_handle *handle, const meg_argument *argument, int32_t rank,
+                               const int64_t *shape);
 
 typedef struct meg_list_text {
     char text[MEG_MAX_RANK * 22 + 2];

@@ -9,6 +9,10 @@ typedef struct meg_cpu_kernels {
     const struct meg_softmax_kernels *softmax;
     const struct meg_softmax_backward_kernels *softmax_backward;
     const struct meg_argsort_kernels *argsort;
+    const struct meg_copy_kernels *copy;
+    const struct meg_cast_kernels *cast;
+    const struct meg_elemwise_kernels *elemwise;
+    const struct meg_reduce_kernels *reduce;
 } meg_cpu_kernels;
 
 extern const meg_cpu_kernels meg_cpu_portable, meg_cpu_avx2, meg_cpu_avx512, meg_cpu_neon;
@@ -44,6 +48,11 @@ void meg_cpu_parallel(meg_handle *handle, int count, meg_task_fn task, void *arg
 
 extern const meg_tier *const meg_cpu_softmax_tiers[],
     *const meg_cpu_softmax_backward_tiers[], *const meg_cpu_argsort_tiers[],
-                                                 *const meg_cpu_argsort_backward_tiers[];
+                                                 *const meg_cpu_argsort_backward_tiers[],
+                                                     *const meg_cpu_softmax_quantised_tiers[],
+                                                         *const meg_cpu_copy_tiers[],
+                                                             *const meg_cpu_cast_tiers[],
+                                                                 *const meg_cpu_elemwise_tiers[],
+                                                                     *const meg_cpu_reduce_tiers[];
 
 #endif

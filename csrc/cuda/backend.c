@@ -162,6 +162,11 @@ static const meg_engine_table engine = {
         [MEG_OP_SOFTMAX_BACKWARD] = meg_cuda_softmax_backward_tiers,
         [MEG_OP_ARGSORT] = meg_cuda_argsort_tiers,
         [MEG_OP_ARGSORT_BACKWARD] = meg_cuda_argsort_backward_tiers,
+        [MEG_OP_SOFTMAX_QUANTISED] = meg_cuda_softmax_quantised_tiers,
+        [MEG_OP_COPY] = meg_cuda_copy_tiers,
+        [MEG_OP_CAST] = meg_cuda_cast_tiers,
+        [MEG_OP_ELEMWISE] = meg_cuda_elemwise_tiers,
+        [MEG_OP_REDUCE] = meg_cuda_reduce_tiers,
     }};
 
 const meg_backend_table meg_cuda_backend = {.create = create,

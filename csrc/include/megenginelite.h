@@ -77,7 +77,7 @@ enum {
     MEG_DTYPE_U16 = 10,
     MEG_DTYPE_U32 = 11,
     MEG_DTYPE_U64 = 12,
-    /** One byte. */
+    /** One byte. Any value but 0 is true; computed results are 0 or 1. */
     MEG_DTYPE_BOOL = 13,
     /** Quantised types stand for `scale * (stored - zero_point)`. */
     MEG_DTYPE_QINT8 = 14,
@@ -120,6 +120,118 @@ enum {
     MEG_ENGINE_CUDNN = 1
 };
 
+/** What `meg_reduce` computes. 0 is invalid. */
+typedef int32_t meg_reduce_mode;
+enum {
+    MEG_REDUCE_SUM = 1,
+    /** The sum of squares. */
+    MEG_REDUCE_SUM_SQR = 2,
+    MEG_REDUCE_MEAN = 3,
+    MEG_REDUCE_PRODUCT = 4,
+    /** Like max, takes bool too, keeps NaN and puts -0 below +0. */
+    MEG_REDUCE_MIN = 5,
+    MEG_REDUCE_MAX = 6,
+    /** Floats only. */
+    MEG_REDUCE_LOGSUMEXP = 7
+};
+
+/** What `meg_elemwise` computes. 0 is invalid. */
+typedef int32_t meg_elemwise_mode;
+enum {
+    /* One input. */
+    MEG_ELEMWISE_NEGATE = 1,
+    MEG_ELEMWISE_ABS = 2,
+    /** -1, 0 or 1; zeros and NaN pass through. */
+    MEG_ELEMWISE_SIGN = 3,
+    MEG_ELEMWISE_SQUARE = 4,
+    MEG_ELEMWISE_SQRT = 5,
+    /** 1 / sqrt(x), rounding each step. */
+    MEG_ELEMWISE_RSQRT = 6,
+    MEG_ELEMWISE_CEIL = 7,
+    MEG_ELEMWISE_FLOOR = 8,
+    /** Halves go to even. */
+    MEG_ELEMWISE_ROUND = 9,
+    /** max(x, 0) */
+    MEG_ELEMWISE_RELU = 10,
+    /** x * clip(x + 3, 0, 6) / 6 */
+    MEG_ELEMWISE_H_SWISH = 11,
+    MEG_ELEMWISE_EXP = 12,
+    MEG_ELEMWISE_LOG = 13,
+    MEG_ELEMWISE_TANH = 14,
+    MEG_ELEMWISE_SIGMOID = 15,
+    /** x * sigmoid(x) */
+    MEG_ELEMWISE_SILU = 16,
+    /** x * (1 + erf(x / sqrt 2)) / 2 */
+    MEG_ELEMWISE_GELU = 17,
+    MEG_ELEMWISE_ERF = 18,
+    /** Logical for bool and bitwise for integers, as are and, or and xor. */
+    MEG_ELEMWISE_NOT = 19,
+    /** Gives bool. */
+    MEG_ELEMWISE_ISNAN = 20,
+    /** Gives bool. */
+    MEG_ELEMWISE_ISINF = 21,
+    /** Outside the same-bits promise. */
+    MEG_ELEMWISE_EXPM1 = 22,
+    /** Outside the same-bits promise. */
+    MEG_ELEMWISE_LOG1P = 23,
+    /** Outside the same-bits promise. */
+    MEG_ELEMWISE_SIN = 24,
+    /** Outside the same-bits promise. */
+    MEG_ELEMWISE_COS = 25,
+
+    /* Two inputs. */
+    MEG_ELEMWISE_ADD = 26,
+    MEG_ELEMWISE_SUB = 27,
+    MEG_ELEMWISE_MUL = 28,
+    MEG_ELEMWISE_TRUE_DIV = 29,
+    /** As in Python, and so is mod. Integer division by zero gives 0. */
+    MEG_ELEMWISE_FLOOR_DIV = 30,
+    MEG_ELEMWISE_MOD = 31,
+    /** Like max, keeps NaN and puts -0 below +0. */
+    MEG_ELEMWISE_MIN = 32,
+    MEG_ELEMWISE_MAX = 33,
+    /** Gives bool. */
+    MEG_ELEMWISE_LT = 34,
+    /** Gives bool. */
+    MEG_ELEMWISE_LEQ = 35,
+    /** Gives bool. */
+    MEG_ELEMWISE_EQ = 36,
+    /** Gives bool. */
+    MEG_ELEMWISE_NEQ = 37,
+    MEG_ELEMWISE_AND = 38,
+    MEG_ELEMWISE_OR = 39,
+    MEG_ELEMWISE_XOR = 40,
+    /** A count that is negative, or the type's width or more, shifts everything out; shr too. */
+    MEG_ELEMWISE_SHL = 41,
+    MEG_ELEMWISE_SHR = 42,
+    /** log(exp(a) + exp(b)) */
+    MEG_ELEMWISE_LOG_SUM_EXP = 43,
+    /** Outside the same-bits promise. */
+    MEG_ELEMWISE_POW = 44,
+    /** Outside the same-bits promise. */
+    MEG_ELEMWISE_ATAN2 = 45,
+    /** Of (x, dy): dy where x > 0, and otherwise 0. */
+    MEG_ELEMWISE_RELU_GRAD = 46,
+    /** Of the forward output and its gradient, (y, dy): y * (1 - y) * dy. */
+    MEG_ELEMWISE_SIGMOID_GRAD = 47,
+    /** Of the forward output and its gradient, (y, dy): (1 - y * y) * dy. */
+    MEG_ELEMWISE_TANH_GRAD = 48,
+    /** Of (x, dy). */
+    MEG_ELEMWISE_SILU_GRAD = 49,
+    /** Of (x, dy). */
+    MEG_ELEMWISE_GELU_GRAD = 50,
+    /** relu(a + b) */
+    MEG_ELEMWISE_ADD_RELU = 51,
+
+    /* Three inputs. */
+    /** a * b + c, fused. */
+    MEG_ELEMWISE_MUL_ADD = 52,
+    /** Of (condition, a, b), with a bool condition. */
+    MEG_ELEMWISE_WHERE = 53,
+    /** Of (x, low, high): min(max(x, low), high). */
+    MEG_ELEMWISE_CLIP = 54
+};
+
 /** The direction of `meg_memcpy`. "Device" is the handle's own memory, on any back end. */
 typedef int32_t meg_memcpy_kind;
 enum {
@@ -140,6 +252,10 @@ MEG_API const char *meg_dtype_name(meg_dtype dtype);
 MEG_API size_t meg_dtype_size(meg_dtype dtype);
 /** A static name such as "avx2", or NULL for an unknown value. */
 MEG_API const char *meg_isa_name(meg_isa isa);
+/** A static name such as "sum_sqr", or NULL for an unknown value. */
+MEG_API const char *meg_reduce_mode_name(meg_reduce_mode mode);
+/** A static name such as "true_div", or NULL for an unknown value. */
+MEG_API const char *meg_elemwise_mode_name(meg_elemwise_mode mode);
 /** 1 if this build and this processor can run `isa`, else 0. */
 MEG_API int32_t meg_isa_available(meg_isa isa);
 /** The usable CUDA devices: 0 in a build without CUDA, and without a driver or GPU. */
@@ -162,9 +278,9 @@ typedef struct meg_tensor {
     int32_t device_id;
     /** 0 to `MEG_MAX_RANK`. Entries of `shape` and `strides` past the rank are ignored. */
     int32_t rank;
-    /** Quantised types only. */
+    /** Quantised types only: within the type's range. */
     int32_t zero_point;
-    /** Quantised types only. */
+    /** Quantised types only: positive and finite. */
     double scale;
     int64_t shape[MEG_MAX_RANK];
     /** In elements. */
@@ -281,7 +397,8 @@ typedef struct meg_softmax_options {
 /** Writes the defaults. */
 MEG_API void meg_softmax_options_init(meg_softmax_options *options, size_t struct_size);
 
-/** Describes the output of `meg_softmax`. */
+/** Describes the output of `meg_softmax`. A quantised one spreads [0, 1) over its type's range, or
+ * with `log` (-16, 0]. */
 MEG_API meg_status meg_softmax_layout(meg_handle *handle, const meg_tensor *x,
                                       const meg_softmax_options *options, meg_tensor *y);
 /** Reports the workspace of `meg_softmax`. */
@@ -290,7 +407,10 @@ MEG_API meg_status meg_softmax_workspace_size(meg_handle *handle, const meg_tens
                                               const meg_softmax_options *options, size_t *bytes);
 /** y = softmax(scale * x) along an axis, for f32, f16, bf16 and f64. `y` may be exactly `x`.
  *
- * -inf gives exactly 0 (-inf with `log`). A row with NaN or +inf, or of only -inf, is all NaN. */
+ * -inf gives exactly 0 (-inf with `log`). A row with NaN or +inf, or of only -inf, is all NaN.
+ *
+ * Either tensor may be quantised, and the other then has any float or quantised type. The result is
+ * that of casting to f32, taking softmax and casting back. */
 MEG_API meg_status meg_softmax(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
                                const meg_softmax_options *options, void *workspace,
                                size_t workspace_bytes);
@@ -391,6 +511,171 @@ MEG_API meg_status meg_argsort_backward(meg_handle *handle, const meg_tensor *dy
                                         const meg_tensor *indices, const meg_tensor *dx,
                                         const meg_argsort_backward_options *options,
                                         void *workspace, size_t workspace_bytes);
+
+/** Options of tile, repeat and their gradients. */
+typedef struct meg_tile_options {
+    uint32_t struct_size;
+    /** The entries of `times` in use: 0 (the default) to `MEG_MAX_RANK`. */
+    int32_t count;
+    /** Copies along each axis, 0 or more. The shorter of this and the shape gets leading ones. */
+    int64_t times[MEG_MAX_RANK];
+} meg_tile_options;
+
+/** Writes the defaults. */
+MEG_API void meg_tile_options_init(meg_tile_options *options, size_t struct_size);
+
+/** Describes the output of `meg_tile`. */
+MEG_API meg_status meg_tile_layout(meg_handle *handle, const meg_tensor *x,
+                                   const meg_tile_options *options, meg_tensor *y);
+/** Reports the workspace of `meg_tile`. */
+MEG_API meg_status meg_tile_workspace_size(meg_handle *handle, const meg_tensor *x,
+                                           const meg_tensor *y, const meg_tile_options *options,
+                                           size_t *bytes);
+/** Copies whole axes, for every dtype: 1, 2 twice is 1, 2, 1, 2. */
+MEG_API meg_status meg_tile(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
+                            const meg_tile_options *options, void *workspace,
+                            size_t workspace_bytes);
+
+/** Describes the output of `meg_tile_backward`, given the forward input's shape. */
+MEG_API meg_status meg_tile_backward_layout(meg_handle *handle, const meg_tensor *dy, int32_t rank,
+                                            const int64_t *shape, const meg_tile_options *options,
+                                            meg_tensor *dx);
+/** Reports the workspace of `meg_tile_backward`. */
+MEG_API meg_status meg_tile_backward_workspace_size(meg_handle *handle, const meg_tensor *dy,
+                                                    const meg_tensor *dx,
+                                                    const meg_tile_options *options, size_t *bytes);
+/** Sums `dy` over the copies that `meg_tile` made, as `meg_reduce` does. No copies give 0. */
+MEG_API meg_status meg_tile_backward(meg_handle *handle, const meg_tensor *dy, const meg_tensor *dx,
+                                     const meg_tile_options *options, void *workspace,
+                                     size_t workspace_bytes);
+
+/** Describes the output of `meg_repeat`. */
+MEG_API meg_status meg_repeat_layout(meg_handle *handle, const meg_tensor *x,
+                                     const meg_tile_options *options, meg_tensor *y);
+/** Reports the workspace of `meg_repeat`. */
+MEG_API meg_status meg_repeat_workspace_size(meg_handle *handle, const meg_tensor *x,
+                                             const meg_tensor *y, const meg_tile_options *options,
+                                             size_t *bytes);
+/** Copies each element, for every dtype: 1, 2 twice is 1, 1, 2, 2. */
+MEG_API meg_status meg_repeat(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
+                              const meg_tile_options *options, void *workspace,
+                              size_t workspace_bytes);
+
+/** Describes the output of `meg_repeat_backward`, given the forward input's shape. */
+MEG_API meg_status meg_repeat_backward_layout(meg_handle *handle, const meg_tensor *dy,
+                                              int32_t rank, const int64_t *shape,
+                                              const meg_tile_options *options, meg_tensor *dx);
+/** Reports the workspace of `meg_repeat_backward`. */
+MEG_API meg_status meg_repeat_backward_workspace_size(meg_handle *handle, const meg_tensor *dy,
+                                                      const meg_tensor *dx,
+                                                      const meg_tile_options *options,
+                                                      size_t *bytes);
+/** Sums `dy` over the copies that `meg_repeat` made, as `meg_reduce` does. No copies give 0. */
+MEG_API meg_status meg_repeat_backward(meg_handle *handle, const meg_tensor *dy,
+                                       const meg_tensor *dx, const meg_tile_options *options,
+                                       void *workspace, size_t workspace_bytes);
+
+/** Options of reduce. */
+typedef struct meg_reduce_options {
+    uint32_t struct_size;
+    /** The entries of `axes` in use, which may be 0. Default -1: every axis. */
+    int32_t axis_count;
+    /** Each in [-rank, rank), in any order, and none twice. */
+    int32_t axes[MEG_MAX_RANK];
+    /** Not 0 to keep the reduced axes, with extent 1. Default 0. */
+    int32_t keepdims;
+    /** The dtype that `meg_reduce_layout` gives the output. Default 0: the input's. Execution goes
+     * by the tensor's own dtype. */
+    meg_dtype output_dtype;
+} meg_reduce_options;
+
+/** Writes the defaults. */
+MEG_API void meg_reduce_options_init(meg_reduce_options *options, size_t struct_size);
+
+/** Describes the output of `meg_reduce`. */
+MEG_API meg_status meg_reduce_layout(meg_handle *handle, meg_reduce_mode mode, const meg_tensor *x,
+                                     const meg_reduce_options *options, meg_tensor *y);
+/** Reports the workspace of `meg_reduce`. */
+MEG_API meg_status meg_reduce_workspace_size(meg_handle *handle, meg_reduce_mode mode,
+                                             const meg_tensor *x, const meg_tensor *y,
+                                             const meg_reduce_options *options, size_t *bytes);
+/** Reduces floats or integers over a set of axes, then casts to the dtype of `y`.
+ *
+ * Floats are combined pairwise in row-major order: in f32, or in f64 if either tensor is. Integers
+ * are combined in 64 bits, and wrap. Over nothing, sums are 0, the product is 1, the mean is NaN,
+ * logsumexp is -inf, and min and max are the extremes of the input's type. */
+MEG_API meg_status meg_reduce(meg_handle *handle, meg_reduce_mode mode, const meg_tensor *x,
+                              const meg_tensor *y, const meg_reduce_options *options,
+                              void *workspace, size_t workspace_bytes);
+
+/** Options of elemwise: none so far. */
+typedef struct meg_elemwise_options {
+    uint32_t struct_size;
+} meg_elemwise_options;
+
+/** Writes the defaults. */
+MEG_API void meg_elemwise_options_init(meg_elemwise_options *options, size_t struct_size);
+
+/** Describes the output of `meg_elemwise`. */
+MEG_API meg_status meg_elemwise_layout(meg_handle *handle, meg_elemwise_mode mode,
+                                       const meg_tensor *const *inputs, int32_t count,
+                                       const meg_elemwise_options *options, meg_tensor *y);
+/** Reports the workspace of `meg_elemwise`. */
+MEG_API meg_status meg_elemwise_workspace_size(meg_handle *handle, meg_elemwise_mode mode,
+                                               const meg_tensor *const *inputs, int32_t count,
+                                               const meg_tensor *y,
+                                               const meg_elemwise_options *options, size_t *bytes);
+/** Applies `mode` to `count` inputs of one dtype, which broadcast as in NumPy. Integers wrap. `y`
+ * may be exactly an input. */
+MEG_API meg_status meg_elemwise(meg_handle *handle, meg_elemwise_mode mode,
+                                const meg_tensor *const *inputs, int32_t count, const meg_tensor *y,
+                                const meg_elemwise_options *options, void *workspace,
+                                size_t workspace_bytes);
+
+/** Options of cast: none so far. */
+typedef struct meg_cast_options {
+    uint32_t struct_size;
+} meg_cast_options;
+
+/** Writes the defaults. */
+MEG_API void meg_cast_options_init(meg_cast_options *options, size_t struct_size);
+
+/** Describes the output of `meg_cast`. For a quantised dtype, set its scale and zero point
+ * afterwards. */
+MEG_API meg_status meg_cast_layout(meg_handle *handle, const meg_tensor *x, meg_dtype dtype,
+                                   const meg_cast_options *options, meg_tensor *y);
+/** Reports the workspace of `meg_cast`. */
+MEG_API meg_status meg_cast_workspace_size(meg_handle *handle, const meg_tensor *x,
+                                           const meg_tensor *y, const meg_cast_options *options,
+                                           size_t *bytes);
+/** Converts between any two dtypes.
+ *
+ * To a float it rounds to nearest even. From a float to an integer it truncates and saturates, and
+ * NaN gives 0. Between integers it wraps. To bool it tests for not 0. Quantising rounds halves to
+ * even and saturates, and NaN gives the zero point. */
+MEG_API meg_status meg_cast(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
+                            const meg_cast_options *options, void *workspace,
+                            size_t workspace_bytes);
+
+/** Options of copy: none so far. */
+typedef struct meg_copy_options {
+    uint32_t struct_size;
+} meg_copy_options;
+
+/** Writes the defaults. */
+MEG_API void meg_copy_options_init(meg_copy_options *options, size_t struct_size);
+
+/** Describes the output of `meg_copy`. */
+MEG_API meg_status meg_copy_layout(meg_handle *handle, const meg_tensor *x,
+                                   const meg_copy_options *options, meg_tensor *y);
+/** Reports the workspace of `meg_copy`. */
+MEG_API meg_status meg_copy_workspace_size(meg_handle *handle, const meg_tensor *x,
+                                           const meg_tensor *y, const meg_copy_options *options,
+                                           size_t *bytes);
+/** Copies between two layouts of one dtype and shape. Strides of 0 in `x` broadcast or fill. */
+MEG_API meg_status meg_copy(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
+                            const meg_copy_options *options, void *workspace,
+                            size_t workspace_bytes);
 
 #ifdef __cplusplus
 }

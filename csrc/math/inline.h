@@ -30,4 +30,16 @@ MEG_INLINE int64_t meg_max(int64_t a, int64_t b) { return a > b ? a : b; }
 /* For a >= 0 and b > 0. */
 MEG_INLINE int64_t meg_ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 
+/* The offset of the point with a row-major number, in `rank` dimensions, at least 1. */
+MEG_INLINE int64_t meg_strided_offset(int rank, const int64_t *extent, const int64_t *stride,
+                                      int64_t point) {
+    int64_t offset = 0;
+    for (int d = rank - 1; d > 0; d--) {
+        const int64_t outer = point / extent[d];
+        offset += (point - outer * extent[d]) * stride[d];
+        point = outer;
+    }
+    return offset + point * stride[0];
+}
+
 #endif

@@ -17,6 +17,11 @@ static const meg_engine_table engine = {
         [MEG_OP_SOFTMAX_BACKWARD] = ONLY(meg_naive_softmax_backward),
         [MEG_OP_ARGSORT] = ONLY(meg_naive_argsort),
         [MEG_OP_ARGSORT_BACKWARD] = ONLY(meg_naive_argsort_backward),
+        [MEG_OP_SOFTMAX_QUANTISED] = ONLY(meg_naive_softmax_quantised),
+        [MEG_OP_COPY] = ONLY(meg_naive_copy),
+        [MEG_OP_CAST] = ONLY(meg_naive_cast),
+        [MEG_OP_ELEMWISE] = ONLY(meg_naive_elemwise),
+        [MEG_OP_REDUCE] = ONLY(meg_naive_reduce),
     }};
 
 const meg_backend_table meg_naive_backend = {

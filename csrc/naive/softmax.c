@@ -1,18 +1,29 @@
 /* Softmax and its gradient, as their definitions read. */
 #include "naive/naive.h"
 
-static double load(const meg_rows *rows, int operand, int64_t row, int64_t i) {
-    return meg_load_float(rows->operand[operand].dtype, meg_element(rows, operand, row, i));
+static meg_format format_of(const meg_problem *problem, int operand) {
+    if (problem->op == MEG_OP_SOFTMAX_QUANTISED) return operand ? problem->to : problem->from;
+    return meg_plain(problem->rows.operand[operand].dtype);
 }
 
-static void store(const meg_rows *rows, int operand, int64_t row, int64_t i, double value) {
-    meg_store_float(rows->operand[operand].dtype, meg_element(rows, operand, row, i), value);
+static double load(const meg_problem *problem, int operand, int64_t row, int64_t i) {
+    const meg_format format = format_of(problem, operand);
+    return meg_decode(format, meg_load_bits(meg_size_of(format.dtype),
+                                            meg_element(&problem->rows, operand, row, i)));
 }
 
-/* The contract rounds the scaled input to f32 for every type but f64. */
+static void store(const meg_problem *problem, int operand, int64_t row, int64_t i, double value) {
+    const meg_format format = format_of(problem, operand);
+    meg_store_bits(meg_size_of(format.dtype), meg_element(&problem->rows, operand, row, i),
+                   meg_encode(format, value));
+}
+
+/* The contract rounds the input, and then the scaled input, to f32 unless all is f64. */
 static double scaled(const meg_problem *problem, int64_t row, int64_t i) {
-    const double z = problem->softmax.scale * load(&problem->rows, 0, row, i);
-    return problem->rows.operand[0].dtype == MEG_DTYPE_F64 ? z : (float)z;
+    const double x = load(problem, 0, row, i), scale = problem->softmax.scale;
+    const bool wide =
+        problem->op == MEG_OP_SOFTMAX && problem->rows.operand[0].dtype == MEG_DTYPE_F64;
+    return wide ? scale * x : (float)scale * (float)x;
 }
 
 static meg_status forward(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
@@ -27,7 +38,7 @@ static meg_status forward(meg_handle *handle, const meg_problem *problem, const 
         const double log_total = log(total);
         for (int64_t i = 0; i < rows->length; i++) {
             const double d = scaled(problem, row, i) - max;
-            store(rows, 1, row, i, problem->softmax.log ? d - log_total : exp(d) / total);
+            store(problem, 1, row, i, problem->softmax.log ? d - log_total : exp(d) / total);
         }
     }
     return MEG_OK;
@@ -40,15 +51,16 @@ static meg_status backward(meg_handle *handle, const meg_problem *problem, const
     for (int64_t row = 0; row < rows->count; row++) {
         double sum = 0;
         for (int64_t i = 0; i < rows->length; i++)
-            sum += (is_log ? 1 : load(rows, 0, row, i)) * load(rows, 1, row, i);
+            sum += (is_log ? 1 : load(problem, 0, row, i)) * load(problem, 1, row, i);
         for (int64_t i = 0; i < rows->length; i++) {
-            const double y = load(rows, 0, row, i), dy = load(rows, 1, row, i);
+            const double y = load(problem, 0, row, i), dy = load(problem, 1, row, i);
             const double dz = is_log ? dy - exp(y) * sum : y * (dy - sum);
-            store(rows, 2, row, i, dz * problem->softmax.scale);
+            store(problem, 2, row, i, dz * problem->softmax.scale);
         }
     }
     return MEG_OK;
 }
 
+const meg_tier meg_naive_softmax_quantised = {"loops", meg_naive_plan, forward};
 const meg_tier meg_naive_softmax = {"loops", meg_naive_plan, forward};
 const meg_tier meg_naive_softmax_backward = {"loops", meg_naive_plan, backward};

@@ -42,7 +42,7 @@ static meg_status check_length(meg_handle *handle, int64_t length, meg_dtype ind
 static meg_status check_first(meg_handle *handle, meg_call *call, const char *name,
                               const meg_tensor *tensor, int32_t axis) {
     MEG_TRY(meg_call_input(handle, call, name, tensor));
-    MEG_TRY(meg_check_kind(handle, &call->argument[0], MEG_KIND_NUMBER, "a float or an integer"));
+    MEG_TRY(meg_check_kind(handle, name, tensor->dtype, MEG_KIND_NUMBER));
     call->axis = axis;
     return meg_check_axis(handle, &call->argument[0], &call->axis);
 }

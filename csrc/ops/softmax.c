@@ -34,13 +34,11 @@ static double round_to_f32(double value) {
 
 /* What both directions ask of their first input and their options. */
 static meg_status check_common(meg_handle *handle, meg_call *call, int32_t axis, int32_t log,
-                               meg_engine engine, double scale) {
+                               meg_engine engine, double scale, bool wide) {
     const meg_argument *first = &call->argument[0];
     const meg_engine_table *table;
-    MEG_TRY(meg_check_kind(handle, first, MEG_KIND_FLOAT, "f32, f16, bf16 or f64"));
     MEG_TRY(meg_check_axis(handle, first, &axis));
     if (engine != MEG_ENGINE_NATIVE) MEG_TRY(meg_find_engine(handle, engine, &table));
-    const bool wide = first->tensor->dtype == MEG_DTYPE_F64;
     const double rounded = wide || (float)scale == scale ? scale : round_to_f32(scale);
     if (!isfinite(rounded) || (!wide && fabs(rounded) >= 0x1p128))
         return MEG_FAIL(handle, MEG_ERR_INVALID_ARGUMENT, "scale %g is not finite in %s", scale,
@@ -59,27 +57,51 @@ static meg_status check_like_first(meg_handle *handle, const meg_call *call) {
     return meg_check_same_shape(handle, latest, &call->argument[0], MEG_NO_AXIS);
 }
 
+static bool is_quantised(const meg_tensor *tensor) {
+    return meg_kind_of(tensor->dtype) == MEG_KIND_QUANTISED;
+}
+
+enum { FORWARD_KINDS = MEG_KIND_FLOAT | MEG_KIND_QUANTISED };
+
 static meg_status forward_inputs(meg_handle *handle, const meg_tensor *x,
-                                 const meg_softmax_options *given, meg_call *call) {
-    meg_softmax_options options = forward_defaults;
+                                 const meg_softmax_options *given, meg_softmax_options *options,
+                                 meg_call *call) {
+    *options = forward_defaults;
     MEG_TRY(meg_call_begin(handle, "softmax", MEG_OP_SOFTMAX, call));
-    MEG_TRY(meg_read_options(handle, given, &options, sizeof options));
+    MEG_TRY(meg_read_options(handle, given, options, sizeof *options));
     MEG_TRY(meg_call_input(handle, call, "x", x));
-    return check_common(handle, call, options.axis, options.log, options.engine, options.scale);
+    return meg_check_kind(handle, "x", x->dtype, FORWARD_KINDS);
 }
 
 static meg_status forward_call(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
-                               const meg_softmax_options *options, meg_call *call) {
-    MEG_TRY(forward_inputs(handle, x, options, call));
+                               const meg_softmax_options *given, meg_call *call) {
+    meg_softmax_options options;
+    MEG_TRY(forward_inputs(handle, x, given, &options, call));
     MEG_TRY(meg_call_output(handle, call, "y", y));
-    return check_like_first(handle, call);
+    const bool quantised = is_quantised(x) || is_quantised(y);
+    MEG_TRY(check_common(handle, call, options.axis, options.log, options.engine, options.scale,
+                         !quantised && x->dtype == MEG_DTYPE_F64));
+    if (!quantised) return check_like_first(handle, call);
+    call->problem.op = MEG_OP_SOFTMAX_QUANTISED;
+    call->problem.from = meg_format_of(x);
+    call->problem.to = meg_format_of(y);
+    MEG_TRY(meg_check_kind(handle, "y", y->dtype, FORWARD_KINDS));
+    return meg_check_same_shape(handle, &call->argument[1], &call->argument[0], MEG_NO_AXIS);
 }
 
 meg_status meg_softmax_layout(meg_handle *handle, const meg_tensor *x,
                               const meg_softmax_options *options, meg_tensor *y) {
     meg_call call;
-    MEG_TRY(forward_inputs(handle, x, options, &call));
-    return meg_describe(handle, "y", x->dtype, x->rank, x->shape, y);
+    meg_softmax_options read;
+    MEG_TRY(forward_inputs(handle, x, options, &read, &call));
+    MEG_TRY(check_common(handle, &call, read.axis, read.log, read.engine, read.scale,
+                         x->dtype == MEG_DTYPE_F64));
+    MEG_TRY(meg_describe_like(handle, "y", x, x->rank, x->shape, y));
+    if (is_quantised(y)) {
+        y->scale = ldexp(read.log ? 16 : 1, -8 * meg_size_of(y->dtype));
+        y->zero_point = read.log ? (int32_t)meg_highest(y->dtype) : (int32_t)meg_lowest(y->dtype);
+    }
+    return MEG_OK;
 }
 
 meg_status meg_softmax_workspace_size(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
@@ -103,7 +125,9 @@ static meg_status backward_inputs(meg_handle *handle, const meg_tensor *y, const
     MEG_TRY(meg_call_begin(handle, "softmax_backward", MEG_OP_SOFTMAX_BACKWARD, call));
     MEG_TRY(meg_read_options(handle, given, &options, sizeof options));
     MEG_TRY(meg_call_input(handle, call, "y", y));
-    MEG_TRY(check_common(handle, call, options.axis, options.log, options.engine, options.scale));
+    MEG_TRY(meg_check_kind(handle, "y", y->dtype, MEG_KIND_FLOAT));
+    MEG_TRY(check_common(handle, call, options.axis, options.log, options.engine, options.scale,
+                         y->dtype == MEG_DTYPE_F64));
     MEG_TRY(meg_call_input(handle, call, "dy", dy));
     return check_like_first(handle, call);
 }

@@ -4,8 +4,13 @@
 #include "cpu/simd/portable_order.h"
 
 #include "cpu/kernels/argsort.h"
+#include "cpu/kernels/cast.h"
+#include "cpu/kernels/copy.h"
+#include "cpu/kernels/elemwise.h"
+#include "cpu/kernels/reduce.h"
 #include "cpu/kernels/softmax.h"
 #include "cpu/kernels/softmax_backward.h"
 
-const meg_cpu_kernels meg_cpu_portable = {&softmax_kernels, &softmax_backward_kernels,
-                                          &argsort_kernels};
+const meg_cpu_kernels meg_cpu_portable = {
+    &softmax_kernels, &softmax_backward_kernels, &argsort_kernels, &copy_kernels,
+    &cast_kernels,    &elemwise_kernels,         &reduce_kernels};

@@ -1,0 +1,3 @@
+static const struct meg_cast_kernels {
+    int none;
+} cast_kernels;

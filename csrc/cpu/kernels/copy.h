@@ -1,0 +1,3 @@
+static const struct meg_copy_kernels {
+    int none;
+} copy_kernels;

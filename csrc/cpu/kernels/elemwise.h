@@ -1,0 +1,3 @@
+static const struct meg_elemwise_kernels {
+    int none;
+} elemwise_kernels;

@@ -1,0 +1,3 @@
+static const struct meg_reduce_kernels {
+    int none;
+} reduce_kernels;
