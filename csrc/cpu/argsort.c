@@ -12,7 +12,7 @@ enum { SCRATCH = INDICES + 1 };               /* its offsets: each operand's pan
 
 static meg_sort_format format_of(const meg_problem *problem) {
     const meg_dtype dtype = problem->rows.operand[X].dtype;
-    const int size = meg_size_of(dtype);
+    const int size = (int)meg_dtype_size(dtype);
     const uint64_t sign = (uint64_t)1 << (8 * size - 1), ones = sign | (sign - 1);
     meg_sort_format format = {size, meg_size_of(problem->rows.operand[INDICES].dtype), 0, 0};
     /* All ones is a NaN, whose key is one above that of +inf. */
@@ -23,16 +23,16 @@ static meg_sort_format format_of(const meg_problem *problem) {
 }
 
 static char *row_start(const meg_rows *rows, int operand, int64_t index, int size) {
-    char *const data = rows->operand[operand].data;
-    return data ? data + meg_row_offset(rows, operand, index) * size : NULL;
+    return (char *)rows->operand[operand].data + meg_row_offset(rows, operand, index) * size;
 }
 
 meg_sort_row meg_argsort_row(const meg_problem *problem, int64_t index) {
     const meg_rows *rows = &problem->rows;
     const meg_sort_format format = format_of(problem);
+    const bool has_values = rows->operand[VALUES].dtype != 0;
     return (meg_sort_row){.format = format,
                           .x = row_start(rows, X, index, format.size),
-                          .values = row_start(rows, VALUES, index, format.size),
+                          .values = has_values ? row_start(rows, VALUES, index, format.size) : NULL,
                           .indices = row_start(rows, INDICES, index, format.index_size),
                           .x_step = rows->operand[X].step,
                           .values_step = rows->operand[VALUES].step,
@@ -121,7 +121,8 @@ static void copy_panel(const meg_rows *rows, int operand, int64_t first, int64_t
                        char *panel) {
     const meg_operand *o = &rows->operand[operand];
     const int size = meg_size_of(o->dtype);
-    const int64_t extent = rows->extent[rows->rank - 1], stride = o->stride[rows->rank - 1];
+    const int64_t last = meg_max(rows->rank - 1, 0);
+    const int64_t extent = rows->extent[last], stride = o->stride[last];
     for (int64_t done = 0, run; done < count; done += run) {
         run = meg_min(count - done, extent - (first + done) % extent);
         const matrix tensor = {row_start(rows, operand, first + done, size), stride, o->step};
@@ -138,21 +139,25 @@ typedef struct call {
     meg_argsort_fn sort;
 } call;
 
-static void sort_panel(const call *c, const meg_argsort_job *job, char *workspace, int64_t first,
+/* One of a task's parts of the workspace. */
+static char *reserved(const call *c, int task, int part) {
+    return c->workspace + task * c->plan->param[TASK_BYTES] + c->plan->offset[part];
+}
+
+static void sort_panel(const call *c, const meg_argsort_job *job, int task, int64_t first,
                        int64_t count) {
     const meg_rows *rows = &c->problem->rows;
-    const size_t *offset = c->plan->offset;
     meg_sort_row row = meg_argsort_row(c->problem, first);
     row.x_step = row.values_step = row.indices_step = 1;
     if (!is_dense(rows, X)) {
-        row.x = workspace + offset[X];
-        copy_panel(rows, X, first, count, workspace + offset[X]);
+        row.x = reserved(c, task, X);
+        copy_panel(rows, X, first, count, reserved(c, task, X));
     }
-    if (!is_dense(rows, VALUES)) row.values = workspace + offset[VALUES];
-    if (!is_dense(rows, INDICES)) row.indices = workspace + offset[INDICES];
+    if (!is_dense(rows, VALUES)) row.values = reserved(c, task, VALUES);
+    if (!is_dense(rows, INDICES)) row.indices = reserved(c, task, INDICES);
     c->sort(job, row, count);
     for (int i = VALUES; i <= INDICES; i++)
-        if (!is_dense(rows, i)) copy_panel(rows, i, first, count, workspace + offset[i]);
+        if (!is_dense(rows, i)) copy_panel(rows, i, first, count, reserved(c, task, i));
 }
 
 static void sort_share(void *argument, int32_t task) {
@@ -161,15 +166,14 @@ static void sort_share(void *argument, int32_t task) {
     const int64_t *param = c->plan->param, panel = param[PANEL_ROWS];
     const int64_t begin = meg_cpu_share(rows->count, (int)param[TASKS], task);
     const int64_t end = meg_cpu_share(rows->count, (int)param[TASKS], task + 1);
-    char *const workspace = c->workspace ? c->workspace + task * param[TASK_BYTES] : NULL;
     const meg_argsort_job job = {c->handle, meg_cpu_kernels_of(c->handle)->argsort, rows->length,
                                  (int)param[TEAM],
-                                 workspace ? workspace + c->plan->offset[SCRATCH] : NULL};
+                                 param[TASK_BYTES] ? reserved(c, task, SCRATCH) : NULL};
     if (meg_rows_dense(rows))
         c->sort(&job, meg_argsort_row(c->problem, begin), end - begin);
     else if (panel)
         for (int64_t r = begin; r < end; r += panel)
-            sort_panel(c, &job, workspace, r, meg_min(panel, end - r));
+            sort_panel(c, &job, task, r, meg_min(panel, end - r));
     else
         for (int64_t r = begin; r < end; r++)
             c->sort(&job, meg_argsort_row(c->problem, r), 1);
