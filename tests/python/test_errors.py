@@ -70,7 +70,6 @@ def test_bad_axis(h: Handle, operator: str, axis: object) -> None:
         ("argsort_backward", {"n": 4}, "out has shape [2, 3], not [2, 4]", INVALID),
         ("argsort_backward", {"n": 2**62}, "overflows", INVALID),
         ("argsort_backward", {"n": 2**64 + 3}, f"n {2**64 + 3}", INVALID),
-        ("argsort_backward", {"n": 2**55, "out": None}, "cannot allocate", Status.OUT_OF_MEMORY),
         ("argsort_backward", {"indices": X}, "dtype f32", UNSUPPORTED),
         ("argsort_backward", {"indices": INDICES + 1}, "index", Status.INDEX),
         ("argsort_backward", {"indices": INDICES - 2}, "index", Status.INDEX),
@@ -116,6 +115,11 @@ def test_a_repeated_call_is_checked_again(h: Handle) -> None:
     h.softmax(store[:4], out=store[4:8])
     with refused("overlaps x"):
         h.softmax(store[:4], out=store[1:5])
+
+
+def test_a_result_too_large_for_memory(h: Handle) -> None:
+    with refused(f"{2**57} bytes", Status.OUT_OF_MEMORY):
+        h.softmax(np.broadcast_to(np.float32(0), (2**45, 2**10)))
 
 
 def test_cudnn_needs_a_cuda_handle(cpu: Handle) -> None:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 
@@ -11,6 +10,14 @@ from megbench.workload import Setting, Workload
 
 Function = Callable[..., Sequence[Tensor]]
 
+_SETTINGS = {
+    # Each run tunes afresh, because the processes that compile disturb each other's timings.
+    "autotune_local_cache": False,
+    # These only shorten compilation that is already spread over processes.
+    "compile_threads": 1,
+    "cpp.vec_isa_ok": True,
+    "cpp_cache_precompile_headers": False,
+}
 _latest: list[object] = []  # the workload and setting compiled last
 
 
@@ -25,13 +32,11 @@ def peer(function: Function, devices: tuple[str, ...] = ("cpu", "gpu")) -> Peer:
 
 
 def _bind(function: Function, case: Case) -> Call:
-    # Tuning is not cached, because the processes that compile disturb each other's timings.
-    settings: dict[str, Any] = {"autotune_local_cache": False, "compile_threads": 1}
     # Static shapes count against a limit of recompilations, which a reset clears.
     if _latest != [case.workload, case.setting]:
         _latest[:] = case.workload, case.setting
         torch.compiler.reset()
-    compiled = torch.compile(function, dynamic=False, fullgraph=True, options=settings)
+    compiled = torch.compile(function, dynamic=False, fullgraph=True, options=_SETTINGS)
     options = case.workload.options
     with warnings.catch_warnings(action="ignore"):  # Inductor's remarks on its own choices
         compiled(*case.inputs, **options)
