@@ -23,7 +23,7 @@ enum {
     /* The fewest rows to take at a time on an inner axis: two cache lines of f32. */
     ACROSS = 32,
     /* Stores that miss the cache wait for each other, so rows larger than L1 are prefetched, this
-     * many elements ahead. That is several times faster on a row of 2^22. */
+     * many elements ahead. That at least halves the time of a row of 2^22. */
     FAR_BYTES = 32768,
     AHEAD = 32
 };
