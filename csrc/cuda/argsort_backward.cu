@@ -15,14 +15,26 @@
 namespace meg::argsort_backward {
 namespace {
 
-constexpr int usual_patch_bytes = 8 << 10;
+/* Times are from an H100, for 2^23 elements of f32 with i32 indices unless stated. */
+
+/* Short rows share a patch of this size. bf16: 25.6 us, 26.2 at 8 KiB and 27.6 at 16 KiB. */
+constexpr int usual_patch_bytes = 4 << 10;
+/* Fewer windows beat more blocks on a multiprocessor. Rows of 128256: 65 us, and 85 at half. */
 constexpr int window_bytes = 224 << 10;
+/* bf16: 26 us at 16 and 32, and 28 at 8. */
 constexpr int items_per_thread = 16;
+/* The run of memory that neighbouring rows of a patch cover. Columns of 8192: 63 us, 69 at 64. */
 constexpr int width_bytes = 32;
-constexpr int most_rereads = 10;
-constexpr int few_indices = 8192;
+/* A scattered write to global memory (18 ps) costs as much as reading an entry this many times. */
+constexpr int rereads_per_write = 11;
+/* One block reads this many entries in the time of a second launch. */
+constexpr int entries_per_launch = 8192;
+/* Entries are sparse when there are this many times more positions. */
 constexpr int sparse_ratio = 8;
-constexpr int scatter_items = 2048;
+/* The entries for one block of the global scatter: 512 suits one pass, and 2048 several. */
+constexpr int scatter_items = 1024;
+/* The share of the L2 cache that a pass aims at. One row of 2^24: 509 us, 558 at half of this, and
+ * 1042 in one pass. Each pass reads every entry, so beyond `most_passes` one does better. */
 constexpr int cache_percent = 33;
 constexpr int most_passes = 12;
 constexpr int scatter_threads = 256;
@@ -118,8 +130,8 @@ int element_bytes(const meg_rows &rows) { return meg_size_of(rows.operand[operan
  * more. */
 Patching cut(const meg_rows &rows, int64_t length, int64_t items, int64_t least_span) {
     const bool across = lies_across(rows);
-    const int64_t width = meg_min(width_bytes / element_bytes(rows), rows.extent[rows.rank - 1]);
-    const int row_bits = std::max(across ? bits_to_hold(width) : 0,
+
+    const int row_bits = std::max(across ? coalescing_row_bits(rows, width_bytes) : 0,
                                   bits_within(meg_min(items / length, rows.count)));
     return {rows, length, across, row_bits,
             int(meg_min(meg_max(items >> row_bits, least_span), length))};
@@ -135,8 +147,8 @@ Patching cut_windows(const meg_handle *handle, const meg_rows &rows, int64_t k) 
     const int64_t room =
         meg_min(window_bytes, meg_cuda_context_of(handle)->shared_per_block - 2 * line_bytes);
     const int64_t longest = room / size >> cut_zeros(rows).row_bits;
-    const int64_t windows =
-        meg_ceil_div(rows.length, std::clamp<int64_t>(sparse_ratio * k, 1, longest));
+    const int64_t windows = meg_ceil_div(
+        rows.length, std::clamp<int64_t>(sparse_ratio * meg_min(k, longest), 1, longest));
     const int64_t span = (meg_ceil_div(rows.length, windows) + pack_bytes - 1) & -pack_bytes;
     return cut(rows, rows.length, usual_patch_bytes / size, meg_min(span, longest));
 }
@@ -163,7 +175,7 @@ bool reads_joined(const meg_rows &rows, const Patching &output, int64_t k) {
 
 meg_status launch_shared(meg_handle *handle, const meg_rows &rows, const Patching &output,
                          int64_t k) {
-    const int64_t items = meg_max(output.span, k) << output.row_bits;
+    const int64_t items = meg_max(output.span / 2, k) << output.row_bits;
     const int threads =
         1 << bits_to_hold(std::clamp<int64_t>(items / items_per_thread, warp_lanes, most_threads));
     const bool joined = reads_joined(rows, output, k);
@@ -192,11 +204,13 @@ meg_fit plan_shared(const meg_handle *handle, const meg_problem *problem, meg_pl
     const Patching output = cut_windows(handle, rows, k);
     if (!output.fits_grid() || k > INT32_MAX / 2 >> output.row_bits) return MEG_FIT_NONE;
     plan->variant = variant_of(rows, output);
-    /* Too few blocks to fill the device take as long as enough would. */
-    const int64_t blocks = meg_max(output.blocks(), meg_cuda_context_of(handle)->multiprocessors);
-    const bool cheap =
-        k << output.row_bits <= few_indices || blocks <= most_rereads * output.groups;
-    return cheap ? MEG_FIT_BEST : MEG_FIT_ABLE;
+    /* Both tiers' costs count reads of an entry for each row. A last wave of few blocks takes as
+     * long as a full one, and the global tier moves dx twice more. */
+    const int multiprocessors = meg_cuda_context_of(handle)->multiprocessors;
+    const int64_t blocks = meg_ceil_div(output.blocks(), multiprocessors) * multiprocessors;
+    const bool cheaper = k << output.row_bits <= entries_per_launch ||
+                         blocks * k / output.groups - rereads_per_write * k <= 2.0 * rows.length;
+    return cheaper ? MEG_FIT_BEST : MEG_FIT_ABLE;
 }
 
 meg_status run_shared(meg_handle *handle, const meg_problem *problem, const meg_plan *, char *) {

@@ -80,8 +80,14 @@ struct Patching {
 
 /* Whether the output's rows lie closer to each other than their own elements do. */
 inline bool lies_across(const meg_rows &rows) {
-    const meg_operand &output = rows.operand[rows.operands - 1];
+    const meg_operand &output = rows.operand[output_operand];
     return std::abs(output.stride[rows.rank - 1]) < std::abs(output.step) && rows.count > 1;
+}
+
+/* The row_bits with which a patch across the rows covers runs of `bytes`, or all there is. */
+inline int coalescing_row_bits(const meg_rows &rows, int bytes) {
+    const int items = bytes / meg_size_of(rows.operand[output_operand].dtype);
+    return bits_to_hold(meg_min(items, rows.extent[rows.rank - 1]));
 }
 
 struct Patch {
@@ -133,8 +139,10 @@ struct PatchGrid {
         return row * row_pitch + position * position_pitch;
     }
 
-    /* The distance in elements from each operand's data to the patch's part of one of its rows. */
-    __device__ void locate(const Patch &patch, int row, int64_t (&offset)[MEG_MAX_OPERANDS]) const {
+    /* Sets the distance in elements from each operand's data to the patch's part of one of its
+     * rows. Returns how many rows, from that one on, lie along the last batch dimension. */
+    __device__ int locate(const Patch &patch, int row, int64_t (&offset)[MEG_MAX_OPERANDS]) const {
+        int even_rows = INT32_MAX;
         uint64_t rest = patch.first_row + row;
         for (int i = 0; i < MEG_MAX_OPERANDS; i++)
             offset[i] = patch.first_position * rows.operand[i].step;
@@ -143,10 +151,12 @@ struct PatchGrid {
             const uint64_t outer = rest / rows.extent[d], inner = rest - outer * rows.extent[d];
             for (int i = 0; i < MEG_MAX_OPERANDS; i++)
                 offset[i] += inner * rows.operand[i].stride[d];
+            if (d == rows.rank - 1) even_rows = meg_min(rows.extent[d] - inner, INT32_MAX);
             rest = outer;
         }
         for (int i = 0; i < MEG_MAX_OPERANDS; i++)
             offset[i] += rest * rows.operand[i].stride[0];
+        return even_rows;
     }
 
     template <typename T>
@@ -164,11 +174,17 @@ template <int N, typename Body>
 __device__ __forceinline__ void for_own_rows(const PatchGrid &grid, const Patch &patch, Body body) {
     const int lane = (threadIdx.x & ((1 << grid.lane_bits) - 1)) * N, lanes = N << grid.lane_bits;
     const int team = threadIdx.x >> grid.lane_bits, teams = blockDim.x >> grid.lane_bits;
+    const int advance = grid.across ? lanes : teams;
+    int64_t offset[MEG_MAX_OPERANDS];
+    int even_rows = 0;
 #pragma unroll 1
-    for (int row = grid.across ? lane : team; row < patch.rows;
-         row += grid.across ? lanes : teams) {
-        int64_t offset[MEG_MAX_OPERANDS];
-        grid.locate(patch, row, offset);
+    for (int row = grid.across ? lane : team; row < patch.rows; row += advance) {
+        /* Locating a row takes divisions, which would outweigh a short one. */
+        if ((even_rows -= advance) > 0)
+            for (int i = 0; i < MEG_MAX_OPERANDS; i++)
+                offset[i] += advance * grid.rows.operand[i].stride[grid.rows.rank - 1];
+        else
+            even_rows = grid.locate(patch, row, offset);
         body(row, offset, grid.across ? team : lane, grid.across ? teams : lanes);
     }
 }
@@ -236,25 +252,25 @@ __device__ __forceinline__ void copy_items(const PatchGrid &grid, const Patch &p
     });
 }
 
-/* Elements too small for an asynchronous copy go through registers, several at a time. */
-template <typename T, int Inputs>
+/* Elements too small for an asynchronous copy go through registers, Batch at a time. */
+template <int Batch, typename T, int Inputs>
 __device__ __forceinline__ void copy_small_elements(const PatchGrid &grid, const Patch &patch,
                                                     T *const (&staged)[Inputs]) {
-    constexpr int batch = 8;
+
     for_own_rows<1>(grid, patch, [&](int row, const int64_t *offset, int first, int stride) {
         const T *from[Inputs];
         for (int i = 0; i < Inputs; i++)
             from[i] = grid.data<T>(i) + offset[i] + first * grid.rows.operand[i].step;
         int slot = grid.slot(row, first);
 #pragma unroll 1
-        for (int left = patch.positions - first; left > 0; left -= batch * stride) {
-            T value[batch][Inputs] = {};
-            for (int j = 0; j < batch; j++)
+        for (int left = patch.positions - first; left > 0; left -= Batch * stride) {
+            T value[Batch][Inputs] = {};
+            for (int j = 0; j < Batch; j++)
                 for (int i = 0; i < Inputs; i++) {
                     if (j * stride < left) value[j][i] = *from[i];
                     from[i] += stride * grid.rows.operand[i].step;
                 }
-            for (int j = 0; j < batch; j++, slot += stride * grid.position_pitch)
+            for (int j = 0; j < Batch; j++, slot += stride * grid.position_pitch)
                 for (int i = 0; i < Inputs; i++)
                     if (j * stride < left) staged[i][slot] = value[j][i];
         }
@@ -283,20 +299,25 @@ __device__ __forceinline__ void copy_runs(const PatchGrid &grid, const Patch &pa
         if (edge[i] >= 0) staged[i][edge[i]] = value[i];
 }
 
-/* Copies the patch of the first operands into shared memory, and waits for it. Each of `staged`
+/* Starts copying the patch of the first operands into shared memory. Each of `staged`
  * starts at Patching::shared_bytes of room, aligned to a line, and ends at the copy's slot 0. */
 template <Access access, typename T, int Inputs>
-__device__ __forceinline__ void load_patch(const PatchGrid &grid, const Patch &patch,
-                                           T *(&staged)[Inputs]) {
+__device__ __forceinline__ void start_loading_patch(const PatchGrid &grid, const Patch &patch,
+                                                    T *(&staged)[Inputs]) {
     if constexpr (access == Access::flat)
         copy_runs(grid, patch, staged);
     else if constexpr (access == Access::packs)
         copy_items<pack_items<T>>(grid, patch, staged);
-    else if constexpr (sizeof(T) < 4)
-        copy_small_elements(grid, patch, staged);
-    else
+    else if constexpr (sizeof(T) >= 4)
         copy_items<1>(grid, patch, staged);
+    else if (patch.positions <= 4)
+        copy_small_elements<2>(grid, patch, staged);
+    else
+        copy_small_elements<8>(grid, patch, staged);
     __pipeline_commit();
+}
+
+__device__ __forceinline__ void await_patch() {
     __pipeline_wait_prior(0);
     __syncthreads();
 }

@@ -6,21 +6,40 @@
 namespace meg::softmax_backward {
 namespace {
 
-/* Sizes in bytes count y and dy together. */
-constexpr int row_patch_bytes = 16 << 10;
-constexpr int column_patch_bytes = 32 << 10;
-constexpr int thread_cap = 1024;
-constexpr int least_patch_bytes = 2 << 10;
-constexpr int block_patch_bytes = 72 << 10;
-constexpr int cluster_patch_bytes = 128 << 10;
-constexpr int bytes_per_thread = 192;
-constexpr int width_bytes = 128;
-constexpr int cluster_blocks = 8;
-constexpr int longest_element_sum = 4;
-constexpr int least_split_span = 128;
-constexpr int most_partials = 1024;
-constexpr int lone_row_bytes = 1024;
+/* Sizes in bytes count y and dy together. Times are from an H100, as ratios to a kernel that reads
+ * two tensors and writes a third. */
 
+/* Patches of whole rows are up to this large. bf16 rows of 197: 1.13 at 4 KiB, 1.04 from 16 KiB. */
+constexpr int row_patch_bytes = 16 << 10;
+/* f32 columns of 21 at an odd stride: 1.16 at 12 KiB, 1.03 at 24 and 48 KiB, 2.0 at 96 KiB. */
+constexpr int column_patch_bytes = 32 << 10;
+/* Small problems take smaller patches, down to this, to reach every multiprocessor. */
+constexpr int least_patch_bytes = 2 << 10;
+/* Three patches of this size share a multiprocessor, so that one loads while another waits.
+ * Clusters take 1.07 to 1.14 with patches of 64 KiB, and 1.35 with 128 KiB. */
+constexpr int overlapping_patch_bytes = 72 << 10;
+constexpr int overlapping_threads = 256; /* with 512, three blocks lack registers: 1.21 */
+/* The split tiers, which read everything twice, take 1.65. */
+constexpr int cluster_patch_bytes = 128 << 10;
+/* A cluster has more blocks than usual only to keep patches small; it gains nothing otherwise. */
+constexpr int usual_cluster_blocks = 8;
+constexpr int most_cluster_blocks = 16;
+/* The run of memory that neighbouring rows of a patch should cover. bf16 columns of 1024: 1.32 at
+ * 32 bytes, 1.22 at 64, 1.08 at 128. */
+constexpr int width_bytes = 128;
+/* Threads are this many bytes each, or as few as half. bf16 rows of 197: 1.27 at 64, 1.04 at 128.
+ */
+constexpr int bytes_per_thread = 192;
+/* Rows that fill whole warps with packs waste no lanes. bf16 rows of 1024: 1.005 against 1.016. */
+constexpr int even_bytes_per_thread = 96;
+/* Rows up to this long that end within a pack are added element by element. */
+constexpr int longest_element_sum = 80;
+/* Rows with gaps between them get a patch each from this many bytes of y, to be moved in packs. */
+constexpr int lone_row_bytes = 1024;
+/* Keeps the workspace under 2% of y. */
+constexpr int least_split_span = 128;
+/* The partial sums that a block adds, for all of its rows. */
+constexpr int most_partials = 1024;
 constexpr int fold_threads = 128;
 
 enum { param_row_bits, param_span };
@@ -33,14 +52,16 @@ int64_t patch_bytes(const meg_rows &rows, const Patching &patching) {
 }
 
 int sum_lane_bits(const meg_rows &rows, const Patching &patching) {
-    if (patching.across || patching.span <= longest_element_sum) return -1;
-    const int64_t packs = meg_ceil_div(patching.span, pack_bytes / element_bytes(rows));
+    const int items = pack_bytes / element_bytes(rows);
+    if (patching.across || (patching.span <= longest_element_sum && patching.span % items))
+        return -1;
+    const int64_t packs = meg_ceil_div(patching.span, items);
     return bits_to_hold(meg_min(packs, warp_lanes));
 }
 
 /* The most partial sums of one row that a block adds. */
 int partials_per_block(const Patching &patching) {
-    return std::max(most_partials >> patching.row_bits, sum_radix);
+    return std::max(most_partials >> patching.row_bits, most_cluster_blocks);
 }
 
 int64_t shared_bytes(const meg_rows &rows, const Patching &patching) {
@@ -48,43 +69,62 @@ int64_t shared_bytes(const meg_rows &rows, const Patching &patching) {
     const int run = lane_bits < 0 ? sum_radix : pack_bytes / element_bytes(rows) << lane_bits;
     int64_t scratch = meg_ceil_div(patching.span, run);
     if (patching.pieces > 1)
-        scratch =
-            meg_max(scratch,
-                    1 + block_sums_scratch(std::max(partials_per_block(patching), cluster_blocks)));
+        scratch = meg_max(scratch, 1 + block_sums_scratch(partials_per_block(patching)));
     return 2 * patching.shared_bytes(element_bytes(rows)) +
            (scratch << patching.row_bits) * sum_bytes(rows);
 }
 
-/* The elements for a patch: fewer than usual where that would leave multiprocessors idle. */
-int64_t wanted_items(const meg_handle *handle, const meg_rows &rows, bool across) {
-    const int64_t items = rows.count * rows.length / meg_cuda_context_of(handle)->multiprocessors;
-    const int usual = across ? column_patch_bytes : row_patch_bytes;
-    const int pair = 2 * element_bytes(rows);
-    return std::clamp<int64_t>(items, least_patch_bytes / pair, usual / pair);
+int count_threads(const meg_cuda_context *context, const meg_rows &rows, const Patching &patching) {
+    const int64_t bytes = patch_bytes(rows, patching);
+    const bool even = patching.pieces == 1 && !patching.across &&
+                      rows.length * element_bytes(rows) % (warp_lanes * pack_bytes) == 0;
+    /* Where every block runs at once, only latency counts. */
+    const bool small =
+        patching.blocks() * bytes <= context->multiprocessors * int64_t{column_patch_bytes};
+    const int share = small ? 2 * pack_bytes : even ? even_bytes_per_thread : bytes_per_thread;
+    const int most = small || bytes > overlapping_patch_bytes ? most_threads : overlapping_threads;
+    return std::clamp(1 << bits_to_hold(bytes / share), warp_lanes, most);
 }
 
-/* The rows that a patch needs for its accesses to coalesce. */
-int least_row_bits(const meg_rows &rows, bool across) {
-    const int64_t width = meg_min(width_bytes / element_bytes(rows), rows.extent[rows.rank - 1]);
-    return across ? bits_to_hold(width) : 0;
-}
-
-Patching cut(const meg_handle *handle, const meg_rows &rows, bool across, Pass pass) {
-    const int64_t wanted = wanted_items(handle, rows, across);
-    int row_bits = least_row_bits(rows, across);
-    int64_t span = rows.length;
+Patching cut(const meg_cuda_context *context, const meg_rows &rows, bool across, Pass pass) {
+    const int size = element_bytes(rows), pair = 2 * size;
+    const int64_t wanted = std::clamp<int64_t>(
+        rows.count * rows.length / context->multiprocessors, least_patch_bytes / pair,
+        (across ? column_patch_bytes : row_patch_bytes) / pair);
+    int row_bits = across ? coalescing_row_bits(rows, width_bytes) : 0;
+    int span_bits = bits_to_hold(rows.length);
     if (pass == Pass::block) {
         const bool lone = !across && meg_rows_contiguous(&rows) && !meg_rows_dense(&rows) &&
-                          span * element_bytes(rows) >= lone_row_bytes;
-        if (!lone) row_bits = std::max(row_bits, bits_within(meg_min(wanted / span, rows.count)));
+                          rows.length >= lone_row_bytes / size;
+        if (!lone)
+            row_bits = std::max(row_bits, bits_within(meg_min(wanted / rows.length, rows.count)));
+    } else if (pass == Pass::cluster) {
+        const int room_bits = bits_within(overlapping_patch_bytes / pair);
+        const int most = std::min(context->cluster_blocks, most_cluster_blocks);
+        span_bits = bits_to_hold(meg_ceil_div(rows.length, std::min(most, usual_cluster_blocks)));
+        if (span_bits + row_bits > room_bits)
+            span_bits = bits_to_hold(meg_ceil_div(rows.length, most));
+        if (span_bits + row_bits > room_bits && across)
+            row_bits = coalescing_row_bits(rows, width_bytes / 2);
     } else {
-        const int64_t least =
-            pass == Pass::cluster ? meg_ceil_div(span, cluster_blocks) : least_split_span;
-        const int span_bits = std::max(bits_to_hold(least), bits_within(wanted >> row_bits));
-        span = meg_min(span, int64_t{1} << span_bits);
+        span_bits = bits_to_hold(least_split_span);
     }
-    /* No shared memory holds a patch near this limit. */
-    return {rows, rows.length, across, row_bits, int(meg_min(span, 1 << 30))};
+    /* No shared memory holds a patch near the upper limit. */
+    span_bits = std::clamp(span_bits, bits_within(wanted >> row_bits), 30);
+    return {rows, rows.length, across, row_bits, int(meg_min(rows.length, 1 << span_bits))};
+}
+
+bool suits(const meg_cuda_context *context, const meg_rows &rows, const Patching &patching,
+           Pass pass) {
+    const int64_t bytes = patch_bytes(rows, patching);
+    if (patching.across != lies_across(rows)) return false;
+    if (pass == Pass::sum || bytes <= column_patch_bytes) return true;
+    if (patching.blocks() < unsigned(context->multiprocessors)) return false;
+    if (pass == Pass::cluster) return bytes <= cluster_patch_bytes;
+    /* Two blocks on a multiprocessor beat a cluster, 1.03 to 1.10, and one beats a split. */
+    constexpr int reserved_bytes = 1024; /* by the system, for each block */
+    return context->cluster_blocks < 2 || 2 * (shared_bytes(rows, patching) + reserved_bytes) <=
+                                              context->shared_per_multiprocessor;
 }
 
 /* The patching of `count` partial sums for one launch of `fold`. */
@@ -96,9 +136,10 @@ template <bool Across, Pass pass>
 meg_fit plan(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_cuda_context *context = meg_cuda_context_of(handle);
     const meg_rows &rows = problem->rows;
-    const Patching patching = cut(handle, rows, Across, pass);
+    if (pass == Pass::cluster && context->cluster_blocks < 2) return MEG_FIT_NONE;
+    const Patching patching = cut(context, rows, Across, pass);
     if (!patching.fits_grid() || shared_bytes(rows, patching) > context->shared_per_block ||
-        (pass == Pass::cluster && (context->arch < 90 || patching.pieces == 1)))
+        (pass == Pass::cluster && patching.pieces == 1))
         return MEG_FIT_NONE;
     plan->param[param_row_bits] = patching.row_bits;
     plan->param[param_span] = patching.span;
@@ -110,14 +151,9 @@ meg_fit plan(const meg_handle *handle, const meg_problem *problem, meg_plan *pla
             total += count = cut_partials(rows, patching, count).pieces;
         meg_plan_reserve(plan, total * rows.count, sum_bytes(rows));
     }
-    plan->variant =
-        folds * 100 + int(patching.access(rows, 0)) * 10 + sum_lane_bits(rows, patching) + 1;
-
-    const int64_t bytes = patch_bytes(rows, patching);
-    const bool suits = pass == Pass::block     ? bytes <= block_patch_bytes
-                       : pass == Pass::cluster ? bytes <= cluster_patch_bytes
-                                               : true;
-    return suits && Across == lies_across(rows) ? MEG_FIT_BEST : MEG_FIT_ABLE;
+    const int adding = rows.length == 1 ? 9 : sum_lane_bits(rows, patching) + 1;
+    plan->variant = folds * 100 + int(patching.access(rows, 0)) * 10 + adding;
+    return suits(context, rows, patching, pass) ? MEG_FIT_BEST : MEG_FIT_ABLE;
 }
 
 template <typename T>
@@ -133,8 +169,7 @@ template <typename T>
 meg_status run_passes(meg_handle *handle, const meg_problem &problem, const Patching &patching,
                       Pass pass, Wide<T> *partial) {
     const meg_rows &rows = problem.rows;
-    const int threads = std::clamp(
-        1 << bits_to_hold(patch_bytes(rows, patching) / bytes_per_thread), warp_lanes, thread_cap);
+    const int threads = count_threads(meg_cuda_context_of(handle), rows, patching);
     const bool pieces_adjacent = pass == Pass::cluster || !patching.across;
     Job<T> job{PatchGrid(rows, rows.length, patching, threads, patching.access_now(rows, 0),
                          pieces_adjacent),

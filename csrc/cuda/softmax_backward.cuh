@@ -159,7 +159,7 @@ __device__ __forceinline__ void write_partials(const PatchGrid &grid, const Patc
         partial[patch.piece * grid.rows.count + patch.first_row + row] = sums[row];
 }
 
-constexpr int most_threads = 1024;
+constexpr int most_threads = 512;
 
 template <typename T, bool Log, Access access>
 __global__ void __launch_bounds__(most_threads) patches(const __grid_constant__ Job<T> job) {
@@ -172,11 +172,11 @@ __global__ void __launch_bounds__(most_threads) patches(const __grid_constant__ 
         grid.patch(job.pass == Pass::finish ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
     T *staged[] = {reinterpret_cast<T *>(shared), reinterpret_cast<T *>(shared + job.patch_bytes)};
     Wide<T> *sums = reinterpret_cast<Wide<T> *>(shared + 2 * job.patch_bytes);
-    load_patch<access>(grid, patch, staged);
+    start_loading_patch<access>(grid, patch, staged);
+    if (job.pass == Pass::finish) sum_partials(grid, patch, job.partial, job.partials, sums);
+    await_patch();
 
-    if (job.pass == Pass::finish)
-        sum_partials(grid, patch, job.partial, job.partials, sums);
-    else if (job.pass != Pass::single)
+    if (job.pass != Pass::finish && job.pass != Pass::single)
         sum_patch<Log, access>(job, patch, staged[0], staged[1], sums);
     if (job.pass == Pass::sum) return write_partials(grid, patch, sums, job.partial);
     if (job.pass == Pass::cluster) {
