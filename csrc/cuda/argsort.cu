@@ -7,13 +7,26 @@ namespace {
 /* The most elements for each multiprocessor at which small tiles win. The network takes 12 us with
  * them and 14 without on 512x1024, but 20 and 18 on 1024x1024. */
 constexpr int64_t small_network_max_share = 4096;
-constexpr int64_t small_radix_max_share = 4096;
+/* The radix sort takes 49 us with them and 58 without on 8x128256, but 81 and 68 on 16x128256. */
+constexpr int64_t small_radix_max_share = 9000;
 
-/* A multiprocessor takes about 3.5 ns for each element of a long row in the network. The radix sort
- * takes 4 ns, and 15 us to start its kernels, but divides rows among the multiprocessors. */
-constexpr double network_ns = 3.5, radix_ns = 4, radix_start_ns = 15000;
-/* Up to here the network is faster however many rows there are. */
+constexpr int64_t rank_max_blocks = 4, rank_max_comparisons = 32768;
+
+/* Up to here the network is the faster however many rows there are: 17 us on 32x4096, against 21.
+ */
 constexpr int64_t network_sure_length = 4096;
+/* Beyond that, a multiprocessor takes about 3.3 ns for each element of a row in the network. The
+ * radix sort takes 4 ns, and 12 us to start its kernels, but divides rows among multiprocessors. */
+constexpr double network_ns = 3.3, radix_ns = 4, radix_start_ns = 12000;
+
+/* The longest row for the network, on a full GPU. It takes 212 us against the radix sort's 247 on
+ * 512x16384, and 266 against 246 on 256x32768. Bytes need a single radix pass: 58 us against 77 on
+ * 1024x8192. Radix passes suit 8-byte keys and interleaved rows less well. */
+int64_t network_max_length(const meg_rows &rows) {
+    const int size = meg_size_of(rows.operand[X].dtype);
+    if (size == 8 || any_lies_across(rows)) return INT64_MAX;
+    return size == 1 ? network_sure_length : 16384;
+}
 
 /* The elements for each multiprocessor. */
 int64_t share_of(const meg_handle *handle, const meg_rows &rows) {
@@ -22,12 +35,21 @@ int64_t share_of(const meg_handle *handle, const meg_rows &rows) {
 
 bool network_beats_radix(const meg_handle *handle, const meg_rows &rows) {
     if (rows.length <= network_sure_length) return true;
+    if (rows.length > network_max_length(rows)) return false;
     const int64_t waves = meg_ceil_div(rows.count, meg_cuda_context_of(handle)->multiprocessors);
     return network_ns * waves * rows.length <= radix_start_ns + radix_ns * share_of(handle, rows);
 }
 
 meg_fit fit(bool able, bool best) {
     return !able ? MEG_FIT_NONE : best ? MEG_FIT_BEST : MEG_FIT_ABLE;
+}
+
+meg_fit fit_rank(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    const meg_rows &rows = problem->rows;
+    const int64_t blocks = meg_ceil_div(rows.count * meg_ceil_div(rows.length, 32),
+                                        meg_cuda_context_of(handle)->multiprocessors);
+    return fit(plan_rank(handle, rows, plan),
+               blocks <= rank_max_blocks && blocks * rows.length <= rank_max_comparisons);
 }
 
 meg_fit fit_small_network(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
@@ -52,6 +74,7 @@ meg_fit fit_small_radix(const meg_handle *handle, const meg_problem *problem, me
     return fit(plan_radix(handle, problem->rows, Goal::latency, plan), true);
 }
 
+const meg_tier rank = {"rank", fit_rank, run_rank};
 const meg_tier small_network = {"small_network", fit_small_network, run_network};
 const meg_tier network = {"network", fit_network, run_network};
 const meg_tier radix = {"radix", fit_radix, run_radix};
@@ -60,6 +83,6 @@ const meg_tier small_radix = {"small_radix", fit_small_radix, run_radix};
 } // namespace
 } // namespace meg::argsort
 
-const meg_tier *const meg_cuda_argsort_tiers[] = {&meg::argsort::small_network,
-                                                  &meg::argsort::network, &meg::argsort::radix,
-                                                  &meg::argsort::small_radix, nullptr};
+const meg_tier *const meg_cuda_argsort_tiers[] = {
+    &meg::argsort::rank,  &meg::argsort::small_network, &meg::argsort::network,
+    &meg::argsort::radix, &meg::argsort::small_radix,   nullptr};

@@ -9,13 +9,17 @@ namespace meg::argsort {
 
 enum { X, VALUES, INDICES }; /* the operands */
 
-/* Each algorithm has two sizes of tile. */
+/* The network and the radix sort each have two sizes of tile. */
 enum class Goal {
     latency,   /* few elements to a thread, so that a small problem reaches more of the GPU */
     throughput /* many, which takes less work for each */
 };
 
 /* A `plan_` function returns whether its algorithm can compute the problem. */
+bool plan_rank(const meg_handle *handle, const meg_rows &rows, meg_plan *plan);
+meg_status run_rank(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
+                    char *workspace);
+
 bool plan_network(const meg_handle *handle, const meg_rows &rows, Goal goal, meg_plan *plan);
 meg_status run_network(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
                        char *workspace);
@@ -28,6 +32,10 @@ meg_status run_radix(meg_handle *handle, const meg_problem *problem, const meg_p
 inline bool lies_across(const meg_rows &rows, int operand) {
     const meg_operand &tensor = rows.operand[operand];
     return llabs(tensor.stride[rows.rank - 1]) < llabs(tensor.step);
+}
+
+inline bool any_lies_across(const meg_rows &rows) {
+    return lies_across(rows, X) || lies_across(rows, INDICES);
 }
 
 template <typename Bits>

@@ -21,10 +21,12 @@ constexpr int max_threads = 1024;
 constexpr int roomy_threads = 256, roomy_blocks = 3;
 /* Eight interleaved rows of 4-byte elements fill a sector of global memory. */
 constexpr int across_row_bits = 3;
+/* The widest spacing of rows that keeps the offsets in a tile within 32 bits. */
+constexpr int64_t max_pitch = UINT32_MAX / (usual_threads * throughput_items);
 
 /* How a block's threads walk global memory. */
 enum class Walk {
-    flat,  /* the tile is one dense range */
+    flat,  /* a row's elements are adjacent, and the rows are evenly spaced */
     along, /* neighbouring threads take neighbouring elements of a row */
     across /* neighbouring threads take neighbouring rows */
 };
@@ -78,9 +80,10 @@ __device__ uint32_t first_position() {
 /* Calls `visit(i, offset, present)` for a thread's share of a flat tile, where `offset` counts from
  * the tile's first element. A warp that meets no padding has constant offsets and no tests. */
 template <int Items, typename Visit>
-__device__ void walk_flat(const Tiling &tiling, const Tile &tile, Visit visit) {
+__device__ void walk_flat(const Tiling &tiling, const Tile &tile, uint32_t pitch, Visit visit) {
     const uint32_t span = 1u << tiling.span_bits, first = first_position<Items>();
-    const uint32_t unpadded = tile.columns == span ? tile.rows * span : tile.columns;
+    const uint32_t unpadded =
+        tile.columns == span && pitch == span ? tile.rows * span : tile.columns;
     if ((threadIdx.x / 32 + 1) * (32 * Items) <= unpadded) {
 #pragma unroll
         for (int i = 0; i < Items; i++)
@@ -90,7 +93,7 @@ __device__ void walk_flat(const Tiling &tiling, const Tile &tile, Visit visit) {
         for (int i = 0; i < Items; i++) {
             const uint32_t row = (first + 32 * i) >> tiling.span_bits;
             const uint32_t column = (first + 32 * i) & (span - 1);
-            visit(i, row * tile.columns + column, row < tile.rows && column < tile.columns);
+            visit(i, row * pitch + column, row < tile.rows && column < tile.columns);
         }
     }
 }
@@ -99,8 +102,9 @@ template <int Items, typename Bits>
 __device__ void load_flat(const meg_rows &rows, const Tiling &tiling, const Tile &tile,
                           Bits padding, Bits *elements) {
     const InputRow<Bits> input(rows, tile.first_row);
+    const uint32_t pitch = uint32_t(rows.operand[X].stride[0]);
     Bits loaded[Items];
-    walk_flat<Items>(tiling, tile, [&](int i, uint64_t offset, bool present) {
+    walk_flat<Items>(tiling, tile, pitch, [&](int i, uint64_t offset, bool present) {
         loaded[i] = present ? input.template load<true>(offset) : padding;
     });
 #pragma unroll
@@ -175,7 +179,8 @@ template <int Items, typename Bits>
 __device__ void store_flat(const meg_rows &rows, const Tiling &tiling, const Tile &tile,
                            const Bits *elements, const uint16_t *source) {
     const OutputRow<Bits> output(rows, tile.first_row);
-    walk_flat<Items>(tiling, tile, [&](int i, uint64_t offset, bool present) {
+    const uint32_t pitch = uint32_t(rows.operand[INDICES].stride[0]);
+    walk_flat<Items>(tiling, tile, pitch, [&](int i, uint64_t offset, bool present) {
         const uint32_t slot = source[slot_of(first_position<Items>()) + slot_of(32 * i)];
         const uint32_t index = position_of(slot) & ((1u << tiling.span_bits) - 1);
         if (present) output.template store<true>(offset, elements[slot], index);
@@ -232,13 +237,13 @@ struct Blocks {
         : context(*meg_cuda_context_of(handle)), rows(all), items(thread_items) {
         tiling.span_bits = bits_to_count(rows.length);
         tiling.row_bits = int(meg_max(bits_to_count(usual_threads * items) - tiling.span_bits, 0));
-        if (lies_across(rows, X) || lies_across(rows, INDICES))
+        if (any_lies_across(rows))
             for (int bits = tiling.row_bits + 1; bits <= across_row_bits; bits++)
                 if (fit(bits) && 4 * count(bits) >= 3 * context.multiprocessors)
                     tiling.row_bits = bits;
         tiling.load = walk(X);
-        const bool values_differ = rows.operand[VALUES].dtype && walk(VALUES) != walk(INDICES);
-        tiling.store = values_differ ? Walk::along : walk(INDICES);
+        tiling.store = walk(INDICES);
+        if (tiling.store == Walk::flat && !values_follow_indices()) tiling.store = Walk::along;
     }
 
     int64_t count(int row_bits) const { return meg_ceil_div(rows.count, 1 << row_bits); }
@@ -259,11 +264,18 @@ struct Blocks {
                shared(row_bits) <= size_t(context.shared_per_block);
     }
 
+    /* Whether the offsets of a flat tile's indices also serve for its values. */
+    bool values_follow_indices() const {
+        const meg_operand &values = rows.operand[VALUES];
+        return !values.dtype ||
+               (values.step == 1 &&
+                (tiling.row_bits == 0 || values.stride[0] == rows.operand[INDICES].stride[0]));
+    }
+
     Walk walk(int operand) const {
         const meg_operand &tensor = rows.operand[operand];
-        const bool abut =
-            tiling.row_bits == 0 || (rows.rank == 1 && tensor.stride[0] == rows.length);
-        if (tensor.step == 1 && abut) return Walk::flat;
+        const bool even = rows.rank == 1 && tensor.stride[0] >= 0 && tensor.stride[0] <= max_pitch;
+        if (tensor.step == 1 && (even || tiling.row_bits == 0)) return Walk::flat;
         return lies_across(rows, operand) ? Walk::across : Walk::along;
     }
 };

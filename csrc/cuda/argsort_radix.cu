@@ -9,10 +9,14 @@
 namespace meg::argsort {
 namespace {
 
+/* On an H100, f32 1x16777216 takes 495 us with 384 threads of 23 entries, 498 with 512 of 16, 520
+ * with 384 of 16 and 526 with 256 of 23. */
 template <typename Bits>
 using ThroughputShape = SweepShape<384, sizeof(Bits) == 8 ? 15 : 23, 2>;
+/* f32 1x128256 takes 24 us with 256 threads of 8 entries, 26 with 4 and 25 with 15. */
 using LatencyShape = SweepShape<256, 8, 4>;
 
+/* The counting kernel is held to 32 registers, so that these blocks are all resident. */
 constexpr int count_threads = 512, count_items = 8, count_blocks_per_multiprocessor = 4;
 /* A ticket counter for each pass, then padding that aligns the histograms. */
 constexpr int ticket_slots = 64;
@@ -26,9 +30,8 @@ __global__ void clear_counts(uint32_t *counts, size_t size) {
 /* Fills the histograms, and clears the statuses. The grid has the same number of blocks for each
  * row. */
 template <typename Bits>
-__global__ void __launch_bounds__(count_threads, 2)
-    count_digits(const __grid_constant__ meg_rows rows, const Order<Bits> order,
-                 const Ledger ledger) {
+__global__ void __maxnreg__(32) count_digits(const __grid_constant__ meg_rows rows,
+                                             const Order<Bits> order, const Ledger ledger) {
     constexpr int passes = sizeof(Bits), chunk = count_threads * count_items;
     __shared__ uint32_t histogram[passes * digits];
     const uint32_t count = uint32_t(rows.count), row = blockIdx.x % count;
@@ -110,7 +113,7 @@ meg_status run_passes(meg_handle *handle, const meg_problem *problem, const meg_
     ledger.statuses = reinterpret_cast<uint64_t *>(workspace + plan->offset[STATUSES]);
     ledger.row_tiles = uint32_t(meg_ceil_div(rows.length, Shape::length));
     ledger.tiles = uint32_t(rows.count * ledger.row_tiles);
-    ledger.turn = lies_across(rows, X) || lies_across(rows, INDICES) ? uint32_t(rows.count) : 1;
+    ledger.turn = any_lies_across(rows) ? uint32_t(rows.count) : 1;
     MEG_TRY(launch_counting(handle, rows, order, ledger));
 
     const Launch shape{ledger.tiles, Shape::threads, sizeof(SweepMemory<Shape, Bits>), 1, true};
