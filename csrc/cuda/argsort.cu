@@ -10,7 +10,12 @@ constexpr int64_t small_network_max_share = 4096;
 /* The radix sort takes 49 us with them and 58 without on 8x128256, but 81 and 68 on 16x128256. */
 constexpr int64_t small_radix_max_share = 9000;
 
-constexpr int64_t rank_max_blocks = 4, rank_max_comparisons = 32768;
+/* Ranking wins up to this many blocks for each multiprocessor: 7.1 us against the network's 7.3 on
+ * 16x1000, but 13 against 7.2 on 33x1000. */
+constexpr int64_t rank_max_blocks = 4;
+/* It also needs those blocks' rows to be this small in all: 14 us against the radix sort's 17 on
+ * 1x8192, but 27 against 18 on 2x8192. Ranking gains nothing from narrow keys; the others do. */
+constexpr int64_t rank_max_bytes = 65536;
 
 /* Up to here the network is the faster however many rows there are: 17 us on 32x4096, against 21.
  */
@@ -48,8 +53,9 @@ meg_fit fit_rank(const meg_handle *handle, const meg_problem *problem, meg_plan 
     const meg_rows &rows = problem->rows;
     const int64_t blocks = meg_ceil_div(rows.count * meg_ceil_div(rows.length, 32),
                                         meg_cuda_context_of(handle)->multiprocessors);
+    const int64_t row_bytes = rows.length * meg_size_of(rows.operand[X].dtype);
     return fit(plan_rank(handle, rows, plan),
-               blocks <= rank_max_blocks && blocks * rows.length <= rank_max_comparisons);
+               blocks <= rank_max_blocks && blocks * row_bytes <= rank_max_bytes);
 }
 
 meg_fit fit_small_network(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {

@@ -18,6 +18,9 @@ using LatencyShape = SweepShape<256, 8, 4>;
 
 /* The counting kernel is held to 32 registers, so that these blocks are all resident. */
 constexpr int count_threads = 512, count_items = 8, count_blocks_per_multiprocessor = 4;
+/* A shorter row would need far more workspace for its counts than for itself. The network takes
+ * such rows on every device. */
+constexpr int64_t min_length = 1024;
 /* A ticket counter for each pass, then padding that aligns the histograms. */
 constexpr int ticket_slots = 64;
 
@@ -144,6 +147,7 @@ auto with_shape(const meg_rows &rows, Goal goal, Body body) {
 } // namespace
 
 bool plan_radix(const meg_handle *handle, const meg_rows &rows, Goal goal, meg_plan *plan) {
+    if (rows.length < min_length) return false;
     plan->param[0] = int64_t(goal);
     return with_shape(rows, goal, [&](auto shape, auto zero) {
         return plan_passes<decltype(shape), decltype(zero)>(handle, rows, plan);
