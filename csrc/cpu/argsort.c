@@ -93,8 +93,8 @@ MEG_INLINE void copy_columns(int size, matrix to, matrix from, int64_t rows, int
     for (int64_t r = 0; r < rows; r++)
 #pragma GCC unroll 8
         for (int64_t i = first; i < first + count; i++)
-            meg_store_bits(to.data, size, r * to.stride + i * to.step,
-                           meg_load_bits(from.data, size, r * from.stride + i * from.step));
+            meg_store_at(to.data, size, r * to.stride + i * to.step,
+                         meg_load_at(from.data, size, r * from.stride + i * from.step));
 }
 
 /* Goes down a strip of columns at a time. Its lines stay in the cache even when a step that is a

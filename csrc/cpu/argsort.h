@@ -94,7 +94,7 @@ static inline void meg_argsort_cut(meg_sort_row *row, meg_sort_range range) {
 
 /* The key that orders 64-bit elements whose cut keys tie. */
 static inline uint32_t meg_argsort_low_key(const meg_sort_row *row, int64_t index) {
-    const uint64_t bits = meg_load_bits(row->x, 8, index * row->x_step);
+    const uint64_t bits = meg_load_at(row->x, 8, index * row->x_step);
     return (uint32_t)(meg_sort_key(&row->format, 8, bits) - row->base);
 }
 

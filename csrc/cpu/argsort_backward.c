@@ -82,7 +82,7 @@ MEG_INLINE bool any_outside(int size, const char *indices, int64_t step, int64_t
     uint32_t narrow = 0;
     uint64_t wide = 0;
     for (int64_t i = 0; i < count; i++) {
-        const uint64_t index = meg_load_bits(indices, size, i * step);
+        const uint64_t index = meg_load_at(indices, size, i * step);
         narrow |= ((uint32_t)index + 1) | ((uint32_t)last - (uint32_t)index);
         wide |= (index + 1) | (last - index);
     }
@@ -112,7 +112,7 @@ MEG_INLINE void clear(int size, patch p) {
             memset(run, 0, (size_t)(p.inner * size));
         else
             for (int64_t j = 0; j < p.inner; j++)
-                meg_store_bits(run, size, j * p.inner_step, 0);
+                meg_store_at(run, size, j * p.inner_step, 0);
     }
 }
 
@@ -140,7 +140,7 @@ MEG_INLINE void scatter(int size, meg_dtype index_dtype, patch dy, patch indices
             }
             if (index >= 0)
                 store_shared(dx.data, size, i * dx.outer_step + j * dx.inner_step + index * step,
-                             meg_load_bits(dy.data, size, i * dy.outer_step + j * dy.inner_step));
+                             meg_load_at(dy.data, size, i * dy.outer_step + j * dy.inner_step));
         }
 }
 

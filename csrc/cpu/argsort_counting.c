@@ -26,7 +26,7 @@ MEG_INLINE void place(int index_size, meg_sort_row row, int64_t first, int64_t c
     for (int64_t i = 0; i < count; i++) {
         char *const to = row.indices + cursors[keys[i]]++ * row.indices_step * index_size;
         __builtin_prefetch(to + PREFETCH_BYTES, 1);
-        meg_store_bits(to, index_size, 0, (uint64_t)(first + i));
+        meg_store_at(to, index_size, 0, (uint64_t)(first + i));
     }
 }
 
@@ -54,9 +54,9 @@ MEG_INLINE void fetch(int size, meg_sort_row row, int64_t begin, int64_t end) {
 #pragma GCC unroll 4
     for (int64_t i = begin; i < end; i++) {
         const int64_t index =
-            (int64_t)meg_load_bits(row.indices, row.format.index_size, i * row.indices_step);
-        meg_store_bits(row.values, size, i * row.values_step,
-                       meg_load_bits(row.x, size, index * row.x_step));
+            (int64_t)meg_load_at(row.indices, row.format.index_size, i * row.indices_step);
+        meg_store_at(row.values, size, i * row.values_step,
+                     meg_load_at(row.x, size, index * row.x_step));
     }
 }
 

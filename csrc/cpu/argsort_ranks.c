@@ -8,17 +8,17 @@ enum { LONGEST = 32 };
 MEG_INLINE void rank_row(int size, const meg_sort_row *row, int length) {
     uint64_t keys[LONGEST];
     for (int i = 0; i < length; i++)
-        keys[i] = meg_sort_key(&row->format, size, meg_load_bits(row->x, size, i * row->x_step));
+        keys[i] = meg_sort_key(&row->format, size, meg_load_at(row->x, size, i * row->x_step));
     for (int i = 0; i < length; i++) {
         int64_t rank = 0;
         for (int j = 0; j < i; j++)
             rank += keys[j] <= keys[i];
         for (int j = i + 1; j < length; j++)
             rank += keys[j] < keys[i];
-        meg_store_bits(row->indices, row->format.index_size, rank * row->indices_step, (uint64_t)i);
+        meg_store_at(row->indices, row->format.index_size, rank * row->indices_step, (uint64_t)i);
         if (row->values)
-            meg_store_bits(row->values, size, rank * row->values_step,
-                           meg_load_bits(row->x, size, i * row->x_step));
+            meg_store_at(row->values, size, rank * row->values_step,
+                         meg_load_at(row->x, size, i * row->x_step));
     }
 }
 

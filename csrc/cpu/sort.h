@@ -5,6 +5,7 @@
 #ifndef MEG_CPU_SORT_H
 #define MEG_CPU_SORT_H
 
+#include "math/cast.h"
 #include "math/key.h"
 
 enum {
@@ -126,38 +127,12 @@ MEG_INLINE uint64_t meg_sort_key(const meg_sort_format *format, int size, uint64
 }
 
 /* Element `i` of an array of `size`-byte elements, zero-extended. */
-MEG_INLINE uint64_t meg_load_bits(const void *from, int size, int64_t i) {
-    if (size == 1) return ((const uint8_t *)from)[i];
-    if (size == 2) return ((const uint16_t *)from)[i];
-    if (size == 4) return ((const uint32_t *)from)[i];
-    return ((const uint64_t *)from)[i];
+MEG_INLINE uint64_t meg_load_at(const void *from, int size, int64_t i) {
+    return meg_load_bits(size, (const char *)from + i * size);
 }
 
-MEG_INLINE void meg_store_bits(void *to, int size, int64_t i, uint64_t bits) {
-    if (size == 1) ((uint8_t *)to)[i] = (uint8_t)bits;
-    if (size == 2) ((uint16_t *)to)[i] = (uint16_t)bits;
-    if (size == 4) ((uint32_t *)to)[i] = (uint32_t)bits;
-    if (size == 8) ((uint64_t *)to)[i] = bits;
-}
-
-/* Calls an inline function with the element size as its first argument, and a constant. */
-#define MEG_WITH_SIZE(size, function, ...)                                                         \
-    ((size) == 4   ? function(4, __VA_ARGS__)                                                      \
-     : (size) == 8 ? function(8, __VA_ARGS__)                                                      \
-     : (size) == 2 ? function(2, __VA_ARGS__)                                                      \
-                   : function(1, __VA_ARGS__))
-
-/* Moves the key at `at`, with its index, down into the sorted keys before it. Returns how far. */
-MEG_INLINE int meg_sort_insert(uint32_t *keys, uint32_t *order, int at) {
-    const uint32_t key = keys[at], index = order[at];
-    int to = at;
-    for (; to > 0 && keys[to - 1] > key; to--) {
-        keys[to] = keys[to - 1];
-        order[to] = order[to - 1];
-    }
-    keys[to] = key;
-    order[to] = index;
-    return at - to;
+MEG_INLINE void meg_store_at(void *to, int size, int64_t i, uint64_t bits) {
+    meg_store_bits(size, (char *)to + i * size, bits);
 }
 
 #endif

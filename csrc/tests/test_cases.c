@@ -88,6 +88,20 @@ static void expect_reversal(meg_handle *h, int64_t rows, int64_t n) {
     expect_order(h, MEG_DTYPE_F32, rows, n, x, false, order);
 }
 
+/* One far value leaves the others in a single bucket, which must then be split again. */
+static void an_outlier_beside_close_keys(meg_handle *h) {
+    enum { N = 40000 };
+    int64_t *x = temporary(N, sizeof *x);
+    int32_t *order = temporary(N, sizeof *order);
+    for (int i = 0; i < N; i++) {
+        x[i] = i ? i * 7919 % N : INT64_MIN;
+        order[i * 7919 % N] = i;
+    }
+    const meg_tensor in = matrix(h, MEG_DTYPE_I64, 1, N, x),
+                     indices = matrix(h, MEG_DTYPE_I32, 1, N, NULL);
+    EXPECT(argsort(h, &in, NULL, &indices, false) == MEG_OK && holds(h, &indices, order));
+}
+
 static void launch_limits_are_not_shape_limits(meg_handle *h) {
     expect_reversal(h, 65536, 2);
     expect_reversal(h, 1, 1025);
@@ -125,6 +139,7 @@ int main(void) {
                                  TEST(descending_ties_keep_their_order),
                                  TEST(launch_limits_are_not_shape_limits),
                                  TEST(gradients_scatter),
+                                 TEST(an_outlier_beside_close_keys),
                                  TEST(sorting_in_place_is_refused)};
     subject subjects[MAX_SUBJECTS];
     return run_tests(tests, COUNT_OF(tests), subjects, open_all_subjects(subjects));

@@ -18,8 +18,7 @@ static bool all_halves_are(meg_handle *h, const meg_tensor *tensor, uint16_t bit
 /* Each row is constant, so its softmax is 1 / columns. In place, an unwritten element stays 0. */
 static void expect_uniform(meg_handle *h, meg_dtype dtype, int64_t rows, int64_t columns) {
     const meg_tensor x = matrix(h, dtype, rows, columns, NULL);
-    uint16_t expected;
-    meg_store_float(dtype, &expected, 1.0 / (double)columns);
+    const uint16_t expected = (uint16_t)meg_encode(meg_plain(dtype), 1.0 / (double)columns);
     EXPECT(meg_memset(h, x.data, 0, (size_t)(rows * columns) * sizeof expected) == MEG_OK);
     EXPECT(softmax(h, &x, &x, NULL) == MEG_OK && all_halves_are(h, &x, expected));
     fixture_release(h);

@@ -12,20 +12,20 @@ MEG_INLINE void sort_widen(int size, uint32_t *restrict to, const char *from, in
                            int64_t count) {
     if (step == 1)
         for (int64_t i = 0; i < count; i++)
-            to[i] = (uint32_t)meg_load_bits(from, size, i);
+            to[i] = (uint32_t)meg_load_at(from, size, i);
     else
         for (int64_t i = 0; i < count; i++)
-            to[i] = (uint32_t)meg_load_bits(from, size, i * step);
+            to[i] = (uint32_t)meg_load_at(from, size, i * step);
 }
 
 MEG_INLINE void sort_resize(int size, char *restrict to, int64_t step, const uint32_t *from,
                             int64_t count) {
     if (step == 1)
         for (int64_t i = 0; i < count; i++)
-            meg_store_bits(to, size, i, from[i]);
+            meg_store_at(to, size, i, from[i]);
     else
         for (int64_t i = 0; i < count; i++)
-            meg_store_bits(to, size, i * step, from[i]);
+            meg_store_at(to, size, i * step, from[i]);
 }
 
 static void sort_write(char *to, int size, int64_t step, int64_t position, const uint32_t *from,
@@ -129,8 +129,8 @@ MEG_INLINE void sort_fetch_values(int size, meg_sort_row row, int64_t position,
                                   const uint32_t *order, int rows, int length) {
     for (int64_t start = 0; start < (int64_t)rows * length; start += length)
         for (int64_t i = start; i < start + length; i++)
-            meg_store_bits(row.values, size, (position + i) * row.values_step,
-                           meg_load_bits(row.x, size, start + order[i] * row.x_step));
+            meg_store_at(row.values, size, (position + i) * row.values_step,
+                         meg_load_at(row.x, size, start + order[i] * row.x_step));
 }
 
 static void sort_emit(const meg_sort_row *row, int64_t position, const meg_sort_block *block,
