@@ -135,4 +135,24 @@ MEG_INLINE void meg_store_at(void *to, int size, int64_t i, uint64_t bits) {
     meg_store_bits(size, (char *)to + i * size, bits);
 }
 
+/* Calls an inline function with the element size as its first argument, and a constant. */
+#define MEG_WITH_SIZE(size, function, ...)                                                         \
+    ((size) == 4   ? function(4, __VA_ARGS__)                                                      \
+     : (size) == 8 ? function(8, __VA_ARGS__)                                                      \
+     : (size) == 2 ? function(2, __VA_ARGS__)                                                      \
+                   : function(1, __VA_ARGS__))
+
+/* Moves the key at `at`, with its index, down into the sorted keys before it. Returns how far. */
+MEG_INLINE int meg_sort_insert(uint32_t *keys, uint32_t *order, int at) {
+    const uint32_t key = keys[at], index = order[at];
+    int to = at;
+    for (; to > 0 && keys[to - 1] > key; to--) {
+        keys[to] = keys[to - 1];
+        order[to] = order[to - 1];
+    }
+    keys[to] = key;
+    order[to] = index;
+    return at - to;
+}
+
 #endif
