@@ -32,6 +32,7 @@ set_tests_properties(large PROPERTIES LABELS large)
 file(GLOB checker CONFIGURE_DEPENDS checker/*.c)
 add_executable(meg_check ${checker})
 target_link_libraries(meg_check PRIVATE meg_test_support)
-foreach(op softmax softmax_backward argsort argsort_backward)
+foreach(op softmax softmax_backward softmax_quantised argsort argsort_backward copy cast elemwise
+           reduce)
   add_test(NAME check_${op} COMMAND meg_check --op ${op} ${MEG_CHECK_OPTIONS})
 endforeach()

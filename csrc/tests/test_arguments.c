@@ -86,7 +86,8 @@ static void missing_dtypes(meg_handle *h) {
         const meg_tensor indices = matrix(h, MEG_DTYPE_I32, 1, 2, NULL);
         const char *name = meg_dtype_name(dtype);
         if (meg_kind_of(dtype) != MEG_KIND_FLOAT) {
-            UNSUPPORTED(softmax(h, &x, &y, NULL), name);
+            if (meg_kind_of(dtype) != MEG_KIND_QUANTISED)
+                UNSUPPORTED(softmax(h, &x, &y, NULL), name);
             UNSUPPORTED(softmax_backward(h, &x, &x, &y, NULL), name);
         }
         if (!(meg_kind_of(dtype) & MEG_KIND_NUMBER)) {

@@ -8,31 +8,11 @@ enum { NAIVE_ELEMENTS = 1 << 13 };
 
 enum { NORMAL, BITS, FEW, SPECIAL, CLUSTERED, RISING, FALLING, PEAKED, SPARSE, CONSTANT, PATTERNS };
 
-static uint64_t get_bits(const trial_operand *operand, int64_t i) {
-    uint64_t bits = 0;
-    const size_t size = meg_dtype_size(operand->dtype);
-    memcpy(&bits, operand->rows + (size_t)i * size, size);
-    return bits;
-}
-
-static void put_bits(trial_operand *operand, int64_t i, uint64_t bits) {
-    const size_t size = meg_dtype_size(operand->dtype);
-    memcpy(operand->rows + (size_t)i * size, &bits, size);
-}
-
 static uint64_t bits_of(meg_dtype dtype, double value) {
     uint64_t bits = 0;
     if (meg_kind_of(dtype) != MEG_KIND_FLOAT) return (uint64_t)(int64_t)value;
     meg_store_float(dtype, &bits, value);
     return bits;
-}
-
-/* Zeros, extremes, infinities and NaNs with payloads, of both signs. */
-static uint64_t draw_special(uint64_t *random, meg_dtype dtype) {
-    const uint64_t sign = UINT64_C(1) << (8 * meg_max(1, meg_size_of(dtype)) - 1);
-    const uint64_t top = meg_kind_of(dtype) == MEG_KIND_FLOAT ? bits_of(dtype, INFINITY) : sign - 2;
-    const uint64_t magnitudes[] = {0, 0, 1, top - 1, top, top + 1, sign - 1};
-    return magnitudes[random_below(random, COUNT_OF(magnitudes))] | (one_in(random, 2) ? sign : 0);
 }
 
 static uint64_t draw_bits(trial *t, const uint64_t *few, int64_t i) {
@@ -75,11 +55,13 @@ static void draw_forward(trial *t) {
     const int64_t n = t->shape.extent[AXIS];
     t->problem.argsort.descending = one_in(&t->random, 2);
     t->pattern = one_in(&t->random, 4) ? NORMAL : (int)random_below(&t->random, PATTERNS);
+    t->moves_bits = true;
     t->operands = 3;
-    t->operand[0] = (trial_operand){t->shape.dtype, false, n, t->pattern == CONSTANT, NULL};
-    t->operand[1] =
-        (trial_operand){one_in(&t->random, 4) ? 0 : t->shape.dtype, true, n, false, NULL};
-    t->operand[2] = (trial_operand){draw_index_dtype(t), true, n, false, NULL};
+    t->operand[0] =
+        (trial_operand){.dtype = t->shape.dtype, .length = n, .constant = t->pattern == CONSTANT};
+    t->operand[1] = (trial_operand){
+        .dtype = one_in(&t->random, 4) ? 0 : t->shape.dtype, .output = true, .length = n};
+    t->operand[2] = (trial_operand){.dtype = draw_index_dtype(t), .output = true, .length = n};
 }
 
 typedef struct keyed {
@@ -154,7 +136,7 @@ static meg_status call_forward(meg_handle *handle, const meg_problem *problem,
 }
 
 const checked_op checked_argsort = {"argsort",    MEG_OP_ARGSORT,  MEG_KIND_NUMBER, false,
-                                    draw_forward, prepare_forward, call_forward};
+                                    draw_forward, prepare_forward, call_forward,    0};
 
 static void draw_backward(trial *t) {
     const int64_t n = t->shape.extent[AXIS];
@@ -162,10 +144,12 @@ static void draw_backward(trial *t) {
     const int64_t k = choices[random_below(&t->random, t->shape.tier ? 1 : COUNT_OF(choices))];
     t->problem.argsort_backward.k = k;
     t->pattern = one_in(&t->random, 8) ? CONSTANT : BITS;
+    t->moves_bits = true;
     t->operands = 3;
-    t->operand[0] = (trial_operand){t->shape.dtype, false, k, t->pattern == CONSTANT, NULL};
-    t->operand[1] = (trial_operand){draw_index_dtype(t), false, k, false, NULL};
-    t->operand[2] = (trial_operand){t->shape.dtype, true, n, false, NULL};
+    t->operand[0] =
+        (trial_operand){.dtype = t->shape.dtype, .length = k, .constant = t->pattern == CONSTANT};
+    t->operand[1] = (trial_operand){.dtype = draw_index_dtype(t), .length = k};
+    t->operand[2] = (trial_operand){.dtype = t->shape.dtype, .output = true, .length = n};
 }
 
 static void prepare_backward(trial *t, meg_handle *naive) {
@@ -201,4 +185,4 @@ static meg_status call_backward(meg_handle *handle, const meg_problem *problem,
 
 const checked_op checked_argsort_backward = {
     "argsort_backward", MEG_OP_ARGSORT_BACKWARD, MEG_KIND_NUMBER, false,
-    draw_backward,      prepare_backward,        call_backward};
+    draw_backward,      prepare_backward,        call_backward,   0};

@@ -2,20 +2,22 @@
  *
  * A trial is one shape with random options, values and layouts. Its expected bits come from a
  * scalar model, which is itself held to the naive back end; then every instruction set, thread
- * count and tier, and CUDA, must give those bits and touch nothing else. The tensor's rows are
- * drawn from a few distinct ones, which keeps large trials cheap and shows that a row's place does
- * not matter. */
+ * count and tier, and CUDA, must give those bits and touch nothing else. Where rows are
+ * independent, they are drawn from a few distinct ones, which keeps large trials cheap and shows
+ * that a row's place does not matter. */
 #ifndef MEG_TESTS_CHECKER_H
 #define MEG_TESTS_CHECKER_H
 
 #include "tests/support.h"
 
-/* Tensors are [planes, outer, length, inner], and the operator works along the third axis. */
+/* Tensors are [planes, outer, length, inner], and rows lie along the third axis. */
 enum { PLANES, OUTER, AXIS, INNER, RANK };
 
 typedef struct shape {
     meg_dtype dtype;
     int64_t extent[RANK];
+    int form;       /* which of the operator's forms: a broadcast, a set of axes... */
+    int64_t serial; /* counts the random shapes of this dtype, so that each mode gets its turn */
     const meg_tier *tier; /* the tier whose threshold this is, or NULL to try them all */
 } shape;
 
@@ -29,16 +31,28 @@ typedef struct trial_operand {
     int64_t length;
     bool constant; /* an input whose rows each repeat one value, and so can have a step of 0 */
     char *rows;    /* the distinct rows, dense: an input's values or an output's expected ones */
+    unsigned repeated;  /* a bit for each dimension whose stride must be 0 */
+    bool transposed;    /* in its dense layout, rows and the inner dimension change places */
+    int32_t zero_point; /* these two for quantised types */
+    double scale;
 } trial_operand;
+
+static inline meg_format operand_format(const trial_operand *operand) {
+    const bool quantised = meg_kind_of(operand->dtype) == MEG_KIND_QUANTISED;
+    return quantised ? (meg_format){operand->dtype, operand->zero_point, operand->scale}
+                     : meg_plain(operand->dtype);
+}
 
 typedef struct trial {
     shape shape;
     uint64_t random;
     int64_t distinct; /* rows */
     int pattern;
-    meg_problem problem; /* the options */
+    meg_problem problem; /* the options; reduce keeps its axes, as bits, in `over.count` */
     int operands;
-    trial_operand operand[MEG_MAX_OPERANDS];
+    trial_operand operand[MEG_MAX_GRID_OPERANDS];
+    bool moves_bits; /* so that NaNs must keep theirs; otherwise all count as equal */
+    bool unpromised; /* outside the same-bits promise even on one device */
     /* f64 transcendentals are the platform's, so they get an absolute tolerance for each element,
      * and must give equal bits only on one device. NULL otherwise. */
     double *tolerance;
@@ -56,10 +70,43 @@ typedef struct checked_op {
     /* Calls the public function: the size query if `workspace` is NULL, otherwise the operator. */
     meg_status (*call)(meg_handle *handle, const meg_problem *options, const meg_tensor *tensors,
                        void *workspace, size_t *bytes);
+    int forms; /* 0 for an operator with independent rows, which has one */
 } checked_op;
 
 extern const checked_op checked_softmax, checked_softmax_backward, checked_argsort,
-    checked_argsort_backward;
+    checked_argsort_backward, checked_softmax_quantised, checked_copy, checked_cast,
+    checked_elemwise, checked_reduce;
+
+/* An element of an operand's rows, as its bits. */
+uint64_t get_bits(const trial_operand *operand, int64_t i);
+void put_bits(trial_operand *operand, int64_t i, uint64_t bits);
+
+/* Zeros, extremes, infinities and NaNs with payloads, of both signs. */
+uint64_t draw_special(uint64_t *random, meg_dtype dtype);
+
+/* Sets the dtype, and for a quantised one a random scale and zero point. */
+void draw_format(uint64_t *random, meg_dtype dtype, trial_operand *operand);
+
+/* The dtype at `position`, counting round and round among those of `kinds`. */
+meg_dtype dtype_at(int kinds, uint64_t position);
+
+/* For operators with forms. The first makes the operands, all of the trial's dtype and with the
+ * last as the output; the second fills an input, repeating values along its `repeated` dimensions.
+ */
+void draw_grid_operands(trial *t, int count);
+void fill_grid_input(trial *t, int operand);
+
+/* Splits a place in an operand's rows into coordinates, and puts them together again. */
+void coordinates_of(const shape *s, int64_t place, int64_t *at);
+int64_t place_of(const shape *s, const int64_t *at);
+
+/* Whether `got` is `want`, give or take `bound`. */
+static inline bool within(double got, double want, double bound) {
+    return got == want || (isnan(got) && isnan(want)) || fabs(got - want) <= bound;
+}
+
+/* The order of math/sum.h, straight from its definition: in f64 if `wide`, or else in f32. */
+double pairwise(const double *terms, int64_t n, bool multiply, bool wide);
 
 /* Runs `op` on the naive back end over dense rows, which need not be the trial's own. */
 void run_naive(const checked_op *op, meg_handle *naive, const meg_problem *options, int64_t rows,
@@ -83,7 +130,7 @@ typedef struct bench {
     const char *only_tier; /* NULL for all */
     bool always_capture;
     bool verbose;
-    arena arenas[2][MEG_MAX_OPERANDS + 1]; /* host and GPU; operands and workspace */
+    arena arenas[2][MEG_MAX_GRID_OPERANDS + 1]; /* host and GPU; operands and workspace */
 } bench;
 
 void bench_open(bench *b, int64_t max_elements);
@@ -108,12 +155,15 @@ typedef struct image {
 
 enum { POISON = 0xCD };
 
+/* An operand's tensor in the dense layout of its form. */
+meg_tensor dense_tensor(trial *t, int operand);
+
 /* Draws a layout for each operand and writes the trial's rows into it. With `alias` at 0 or above,
  * the output has that input's layout. Returns the distinct row that each row of the tensor is. */
-uint8_t *make_images(trial *t, int alias, image *images);
+int32_t *make_images(trial *t, int alias, image *images);
 
 /* Compares an operand's span with its image, and describes the first difference. */
-bool image_matches(const trial *t, const image *expected, const uint8_t *row_of, const char *got,
+bool image_matches(const trial *t, const image *expected, const int32_t *row_of, const char *got,
                    const double *tolerance, char *report, size_t report_size);
 
 #endif

@@ -3,8 +3,10 @@
 
 typedef enum layout { DENSE, PADDED, ANY } layout;
 
-static void draw_strides(uint64_t *random, layout kind, meg_tensor *tensor) {
-    int order[RANK] = {INNER, AXIS, OUTER, PLANES};
+static void draw_strides(uint64_t *random, layout kind, const trial_operand *operand,
+                         meg_tensor *tensor) {
+    int order[RANK] = {operand->transposed ? AXIS : INNER, operand->transposed ? INNER : AXIS,
+                       OUTER, PLANES};
     for (int i = RANK - 1; kind == ANY && i > 0; i--) {
         const int other = (int)random_below(random, i + 1), moved = order[i];
         order[i] = order[other];
@@ -14,13 +16,27 @@ static void draw_strides(uint64_t *random, layout kind, meg_tensor *tensor) {
     for (int i = 0; i < RANK; i++) {
         const int d = order[i];
         tensor->strides[d] = kind == ANY && one_in(random, 4) ? -stride : stride;
-        if (tensor->shape[d] <= 1) continue;
+        if (operand->repeated >> d & 1) tensor->strides[d] = 0;
+        if (tensor->shape[d] <= 1 || operand->repeated >> d & 1) continue;
         stride *= tensor->shape[d];
         if (kind != DENSE && stride > 16 && one_in(random, 2))
             stride += one_in(random, 2) ? -stride & 7 : random_below(random, 4);
         else if (kind != DENSE)
             stride += random_below(random, 2);
     }
+}
+
+meg_tensor dense_tensor(trial *t, int operand) {
+    const trial_operand *o = &t->operand[operand];
+    meg_tensor tensor = {.struct_size = sizeof tensor,
+                         .dtype = o->dtype,
+                         .rank = RANK,
+                         .zero_point = o->zero_point,
+                         .scale = o->scale};
+    memcpy(tensor.shape, t->shape.extent, sizeof t->shape.extent);
+    tensor.shape[AXIS] = o->length;
+    draw_strides(&t->random, DENSE, o, &tensor);
+    return tensor;
 }
 
 static void measure(image *im) {
@@ -49,6 +65,7 @@ static int64_t row_start(const image *im, int64_t row) {
 }
 
 static void copy_row(char *to, int64_t step, const char *from, int64_t length, int size) {
+    if (step == 0) length = 1;
     if (step == 1) {
         memcpy(to, from, (size_t)(length * size));
         return;
@@ -58,7 +75,7 @@ static void copy_row(char *to, int64_t step, const char *from, int64_t length, i
             to[i * step * size + byte] = from[i * size + byte];
 }
 
-static void paint(const trial *t, const trial_operand *operand, const uint8_t *row_of, image *im) {
+static void paint(const trial *t, const trial_operand *operand, const int32_t *row_of, image *im) {
     const int size = meg_size_of(operand->dtype);
     measure(im);
     im->content = allocate((int64_t)im->bytes, 1);
@@ -68,20 +85,21 @@ static void paint(const trial *t, const trial_operand *operand, const uint8_t *r
                  operand->rows + row_of[row] * operand->length * size, operand->length, size);
 }
 
-uint8_t *make_images(trial *t, int alias, image *images) {
+int32_t *make_images(trial *t, int alias, image *images) {
     const int64_t *extent = t->shape.extent;
     /* A threshold's shape reaches its tier only in the layout that it was found in. */
     const layout kind = t->shape.tier || one_in(&t->random, 3) ? DENSE
                         : one_in(&t->random, 2)                ? PADDED
                                                                : ANY;
-    const bool repeat_outer = kind != DENSE && alias < 0 && one_in(&t->random, 5);
+    const bool repeat_outer =
+        kind != DENSE && alias < 0 && !meg_op_on_grid(t->problem.op) && one_in(&t->random, 5);
 
-    uint8_t *row_of = allocate(row_count(t), 1);
+    int32_t *row_of = allocate(row_count(t), sizeof *row_of);
     for (int64_t row = 0; row < row_count(t); row++) {
         const bool repeats = repeat_outer && row / extent[INNER] % extent[OUTER] > 0;
         row_of[row] =
             repeats ? row_of[row - extent[INNER]]
-                    : (uint8_t)(row < t->distinct ? row : random_below(&t->random, t->distinct));
+                    : (int32_t)(row < t->distinct ? row : random_below(&t->random, t->distinct));
     }
 
     for (int i = 0; i < t->operands; i++) {
@@ -89,13 +107,10 @@ uint8_t *make_images(trial *t, int alias, image *images) {
         meg_tensor *tensor = &images[i].tensor;
         images[i] = (image){0};
         if (!operand->dtype) continue;
-        meg_tensor_init(tensor, sizeof *tensor);
-        tensor->dtype = operand->dtype;
-        tensor->rank = RANK;
-        memcpy(tensor->shape, extent, sizeof t->shape.extent);
-        tensor->shape[AXIS] = operand->length;
-        draw_strides(&t->random, one_in(&t->random, 4) ? DENSE : kind, tensor);
-        if (operand->output && alias >= 0) *tensor = images[alias].tensor;
+        *tensor = dense_tensor(t, i);
+        if (!one_in(&t->random, 4)) draw_strides(&t->random, kind, operand, tensor);
+        if (operand->output && alias >= 0)
+            memcpy(tensor->strides, images[alias].tensor.strides, sizeof tensor->strides);
         if (!operand->output && repeat_outer && one_in(&t->random, 2)) tensor->strides[OUTER] = 0;
         if (operand->constant && kind != DENSE && i != alias) tensor->strides[AXIS] = 0;
         paint(t, operand, row_of, &images[i]);
@@ -103,16 +118,15 @@ uint8_t *make_images(trial *t, int alias, image *images) {
     return row_of;
 }
 
-/* All NaNs that arithmetic makes count as equal, but a sort must keep their bits. */
 static bool acceptable(const trial *t, meg_dtype dtype, const char *want, const char *got,
                        const double *tolerance) {
     if (memcmp(want, got, meg_dtype_size(dtype)) == 0) return true;
-    if (t->problem.op == MEG_OP_ARGSORT || t->problem.op == MEG_OP_ARGSORT_BACKWARD) return false;
+    if (t->moves_bits || meg_kind_of(dtype) != MEG_KIND_FLOAT) return false;
     const double a = meg_load_float(dtype, want), b = meg_load_float(dtype, got);
     return (isnan(a) && isnan(b)) || (tolerance && fabs(a - b) <= *tolerance);
 }
 
-bool image_matches(const trial *t, const image *expected, const uint8_t *row_of, const char *got,
+bool image_matches(const trial *t, const image *expected, const int32_t *row_of, const char *got,
                    const double *tolerance, char *report, size_t report_size) {
     if (memcmp(expected->content, got, expected->bytes) == 0) return true;
     const meg_tensor *tensor = &expected->tensor;

@@ -5,7 +5,8 @@
 
 static const char usage[] =
     "usage: meg_check [options]\n"
-    "  --op NAME          softmax, softmax_backward, argsort or argsort_backward (default: all)\n"
+    "  --op NAME          softmax[_backward|_quantised], argsort[_backward], copy, cast,\n"
+    "                     elemwise or reduce (default: all)\n"
     "  --on NAME          cpu, cuda or an instruction set (default: all that are here)\n"
     "  --tier NAME        only this tier\n"
     "  --seed N           default 1\n"
@@ -117,8 +118,15 @@ static int64_t check(bench *b, const checked_op *op, const settings *s) {
 }
 
 int main(int argc, char **argv) {
-    static const checked_op *const ops[] = {&checked_softmax, &checked_softmax_backward,
-                                            &checked_argsort, &checked_argsort_backward};
+    static const checked_op *const ops[] = {&checked_softmax,
+                                            &checked_softmax_backward,
+                                            &checked_argsort,
+                                            &checked_argsort_backward,
+                                            &checked_softmax_quantised,
+                                            &checked_copy,
+                                            &checked_cast,
+                                            &checked_elemwise,
+                                            &checked_reduce};
     settings s = {.seed = 1, .random = 400, .max_elements = 2500000, .shards = 1, .trial = -1};
     subject subjects[MAX_SUBJECTS];
     bench b = {.subjects = subjects};

@@ -1,6 +1,9 @@
 /* Finds the thresholds by asking the tiers for plans, so that no list of sizes can go stale. */
 #include "tests/checker/checker.h"
 
+/* Operators with forms also have many modes, and get this many times the random shapes. */
+enum { MODE_ROUNDS = 3 };
+
 /* Above this size, dtypes of one width stand for each other. */
 enum { SMALL = 1 << 13, MAX_EDGES = 1 << 15 };
 
@@ -29,29 +32,41 @@ static shape shape_at(const sweep *s, int64_t position) {
     return at;
 }
 
+/* A tier that stands in a handle's list, to see another's plan for the canonical problem. */
+static const meg_tier *watched;
+static int64_t seen;
+
+static meg_fit watch(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    const meg_fit fit = watched->plan(handle, problem, plan);
+    seen = fit == MEG_FIT_NONE ? 0 : (int64_t)plan->variant * 4 + fit;
+    return MEG_FIT_BEST;
+}
+
 static int64_t plan_at(const sweep *s, int64_t position) {
+    static const meg_tier watcher = {"watcher", watch, NULL}, *const tiers[] = {&watcher, NULL};
     trial t = {.shape = shape_at(s, position), .problem.op = s->op->op};
-    meg_tensor tensors[MEG_MAX_OPERANDS];
-    const meg_tensor *present[MEG_MAX_OPERANDS];
+    meg_tensor tensors[MEG_MAX_GRID_OPERANDS];
+    meg_engine_table engine = {0};
+    const meg_backend_table backend = {.engine = {&engine}};
+    meg_handle handle = *s->handle;
+    size_t bytes;
+    engine.tiers[s->op->op] = tiers;
+    handle.backend = &backend;
+    watched = s->shape.tier;
+    seen = 0;
     s->op->draw(&t);
     for (int i = 0; i < t.operands; i++) {
-        const int64_t *e = t.shape.extent, n = t.operand[i].length;
-        tensors[i] = (meg_tensor){.dtype = t.operand[i].dtype,
-                                  .rank = 3,
-                                  .shape = {e[OUTER], n, e[INNER]},
-                                  .strides = {n * e[INNER], e[INNER], 1}};
-        present[i] = t.operand[i].dtype ? &tensors[i] : NULL;
+        tensors[i] = dense_tensor(&t, i);
+        tensors[i].device_type = handle.device_type;
     }
-    meg_rows_build(&t.problem.rows, present, t.operands, 1);
-    meg_plan plan = {0};
-    const meg_fit fit = s->shape.tier->plan(s->handle, &t.problem, &plan);
-    return fit == MEG_FIT_NONE ? 0 : (int64_t)plan.variant * 4 + fit;
+    (void)s->op->call(&handle, &t.problem, tensors, NULL, &bytes);
+    return seen;
 }
 
 static bool same_edge(const edge *a, const edge *b) {
     const bool small = shape_elements(&b->high) <= SMALL;
     return a->high.tier == b->high.tier && a->before == b->before && a->after == b->after &&
-           a->dimension == b->dimension &&
+           a->dimension == b->dimension && (!small || a->high.form == b->high.form) &&
            (a->high.extent[INNER] > 1) == (b->high.extent[INNER] > 1) &&
            (small ? a->high.dtype == b->high.dtype
                   : meg_size_of(a->high.dtype) == meg_size_of(b->high.dtype));
@@ -115,7 +130,7 @@ static int64_t random_extent(uint64_t *random, int64_t most) {
 
 static shape random_shape(uint64_t *random, meg_dtype dtype, int64_t max_elements) {
     int64_t room = meg_min(max_elements, one_in(random, 16) ? 1 << 19 : 1 << 14);
-    shape s = {dtype, {1, 1, random_extent(random, room), 1}, NULL};
+    shape s = {.dtype = dtype, .extent = {1, 1, random_extent(random, room), 1}};
     room /= s.extent[AXIS];
     if (one_in(random, 3)) room /= s.extent[INNER] = random_extent(random, room);
     if (one_in(random, 4)) room /= s.extent[PLANES] = meg_min(room, 2 + random_below(random, 2));
@@ -125,19 +140,31 @@ static shape random_shape(uint64_t *random, meg_dtype dtype, int64_t max_element
 
 static void add_shape(shape_list *list, const shape *s) {
     for (const shape *known = list->items; known < list->items + list->count; known++)
-        if (known->dtype == s->dtype && known->tier == s->tier &&
+        if (known->dtype == s->dtype && known->tier == s->tier && known->form == s->form &&
             memcmp(known->extent, s->extent, sizeof s->extent) == 0)
             return;
     list->items[list->count++] = *s;
 }
 
+/* Whether an earlier dtype of the round has the same width, and is a float or not likewise. */
+static bool width_seen(int kinds, uint64_t start, uint64_t position) {
+    const meg_dtype dtype = dtype_at(kinds, start + position);
+    while (position--) {
+        const meg_dtype other = dtype_at(kinds, start + position);
+        if (meg_size_of(other) == meg_size_of(dtype) &&
+            !((meg_kind_of(other) ^ meg_kind_of(dtype)) & MEG_KIND_FLOAT))
+            return true;
+    }
+    return false;
+}
+
 shape_list find_shapes(const checked_op *op, const subject *subjects, int subject_count,
                        int64_t max_elements, int extra, uint64_t seed) {
-    meg_dtype dtypes[32];
-    uint64_t dtype_count = 0;
-    for (meg_dtype dtype = 1; meg_dtype_name(dtype); dtype++)
-        if (meg_kind_of(dtype) & op->kinds) dtypes[dtype_count++] = dtype;
-    REQUIRE(dtype_count > 0);
+    uint64_t dtype_count = 1;
+    while (dtype_at(op->kinds, dtype_count) != dtype_at(op->kinds, 0))
+        dtype_count++;
+    const int forms = (int)meg_max(1, op->forms);
+    if (op->forms) extra *= MODE_ROUNDS;
 
     shape_list list = {allocate((int64_t)2 * MAX_EDGES * subject_count + extra, sizeof(shape)), 0,
                        0};
@@ -148,8 +175,10 @@ shape_list find_shapes(const checked_op *op, const subject *subjects, int subjec
             s.count = 0;
             s.shape.tier = *tier;
             for (uint64_t d = 0; d < dtype_count; d++) {
-                s.shape.dtype = dtypes[(d + seed) % dtype_count];
-                scan_tier(&s);
+                s.shape.dtype = dtype_at(op->kinds, d + seed);
+                if (op->forms && width_seen(op->kinds, seed, d)) continue;
+                for (s.shape.form = 0; s.shape.form < forms; s.shape.form++)
+                    scan_tier(&s);
             }
             for (const edge *e = s.edges; e < s.edges + s.count; e++) {
                 if (shape_elements(&e->high) > max_elements) {
@@ -161,9 +190,12 @@ shape_list find_shapes(const checked_op *op, const subject *subjects, int subjec
             }
         }
     }
-    for (int i = 0; i < extra; i++)
-        list.items[list.count++] =
-            random_shape(&seed, dtypes[(uint64_t)i % dtype_count], max_elements);
+    for (int i = 0; i < extra; i++) {
+        shape *added = &list.items[list.count++];
+        *added = random_shape(&seed, dtype_at(op->kinds, (uint64_t)i), max_elements);
+        added->form = (int)random_below(&seed, forms);
+        added->serial = i / (int64_t)dtype_count;
+    }
     free(s.edges);
     return list;
 }

@@ -87,10 +87,6 @@ static double *widen(const trial *t, int operand, trial_operand *wide) {
     return values;
 }
 
-static bool within(double got, double want, double bound) {
-    return got == want || (isnan(got) && isnan(want)) || fabs(got - want) <= bound;
-}
-
 static void model_forward(const double *z, int64_t n, bool is_log, float *y) {
     float max = -INFINITY;
     bool valid = true;
@@ -140,10 +136,9 @@ static void expect_forward_row(trial *t, int64_t first, const double *z, const d
     free(y);
 }
 
-static void prepare_forward(trial *t, meg_handle *naive) {
+static void expect_forward(trial *t, meg_handle *naive) {
     const int64_t n = t->shape.extent[AXIS], count = t->distinct * n;
     trial_operand wide[2];
-    fill(t, 0, t->pattern);
     double *z = widen(t, 0, wide), *want = widen(t, 1, wide);
     for (int64_t i = 0; i < count; i++)
         z[i] = is_f64(t) ? z[i] * scale_of(t) : (float)(z[i] * scale_of(t));
@@ -155,6 +150,11 @@ static void prepare_forward(trial *t, meg_handle *naive) {
         expect_forward_row(t, first, z + first, want + first);
     free(z);
     free(want);
+}
+
+static void prepare_forward(trial *t, meg_handle *naive) {
+    fill(t, 0, t->pattern);
+    expect_forward(t, naive);
 }
 
 static meg_status call_forward(meg_handle *handle, const meg_problem *problem,
@@ -170,20 +170,52 @@ static meg_status call_forward(meg_handle *handle, const meg_problem *problem,
 }
 
 const checked_op checked_softmax = {"softmax",    MEG_OP_SOFTMAX,  MEG_KIND_FLOAT, true,
-                                    draw_forward, prepare_forward, call_forward};
+                                    draw_forward, prepare_forward, call_forward,   0};
+
+static void draw_quantised(trial *t) {
+    const int kinds = MEG_KIND_FLOAT | MEG_KIND_QUANTISED;
+    const bool is_float = meg_kind_of(t->shape.dtype) == MEG_KIND_FLOAT;
+    draw_operands(t, 2);
+    t->operand[0].constant = false;
+    draw_format(&t->random, t->shape.dtype, &t->operand[0]);
+    draw_format(&t->random,
+                dtype_at(is_float || one_in(&t->random, 2) ? MEG_KIND_QUANTISED : kinds,
+                         random_bits(&t->random)),
+                &t->operand[1]);
+    if (!t->problem.softmax.log) t->operand[1].scale /= 64;
+}
+
+/* The contract: cast to f32, take softmax, cast back. */
+static void prepare_quantised(trial *t, meg_handle *naive) {
+    const int64_t n = t->shape.extent[AXIS], count = t->distinct * n;
+    const meg_format from = operand_format(&t->operand[0]), to = operand_format(&t->operand[1]);
+    trial plain = *t;
+    plain.shape.dtype = MEG_DTYPE_F32;
+    for (int i = 0; i < 2; i++)
+        plain.operand[i] =
+            (trial_operand){.dtype = MEG_DTYPE_F32, .length = n, .rows = allocate(count, 4)};
+    fill(&plain, 0, t->pattern);
+    for (int64_t i = 0; i < count; i++) {
+        put_bits(&t->operand[0], i, meg_encode(from, get(&plain, 0, i)));
+        put(&plain, 0, i, meg_decode(from, get_bits(&t->operand[0], i)));
+    }
+    expect_forward(&plain, naive);
+    for (int64_t i = 0; i < count; i++)
+        put_bits(&t->operand[1], i, meg_encode(to, get(&plain, 1, i)));
+    free(plain.operand[0].rows);
+    free(plain.operand[1].rows);
+}
+
+const checked_op checked_softmax_quantised = {"softmax_quantised",
+                                              MEG_OP_SOFTMAX_QUANTISED,
+                                              MEG_KIND_FLOAT | MEG_KIND_QUANTISED,
+                                              true,
+                                              draw_quantised,
+                                              prepare_quantised,
+                                              call_forward,
+                                              0};
 
 static void draw_backward(trial *t) { draw_operands(t, 3); }
-
-/* The order of math/sum.h, straight from its definition. */
-static double pairwise(const double *y, const double *dy, int64_t n, bool is_log, bool wide) {
-    int64_t half = 1;
-    while (2 * half < n)
-        half *= 2;
-    const double sum = n == 1 ? (is_log ? *dy : *y * *dy)
-                              : pairwise(y, dy, half, is_log, wide) +
-                                    pairwise(y + half, dy + half, n - half, is_log, wide);
-    return wide ? sum : (float)sum;
-}
 
 static double model_backward(const trial *t, double y, double dy, double sum) {
     const double scale = scale_of(t);
@@ -197,10 +229,13 @@ static void expect_backward_row(trial *t, int64_t first, const double *y, const 
                                 const double *want) {
     const int64_t n = t->shape.extent[AXIS];
     const bool is_log = t->problem.softmax.log;
-    const double sum = pairwise(y, dy, n, is_log, is_f64(t)) + 0.0, scale = fabs(scale_of(t));
-    double magnitude = 0;
-    for (int64_t i = 0; i < n; i++)
-        magnitude += fabs(is_log ? dy[i] : y[i] * dy[i]);
+    double magnitude = 0, *terms = allocate(n, sizeof *terms);
+    for (int64_t i = 0; i < n; i++) {
+        terms[i] = is_log ? dy[i] : y[i] * dy[i];
+        magnitude += fabs(terms[i]);
+    }
+    const double sum = pairwise(terms, n, false, is_f64(t)) + 0.0, scale = fabs(scale_of(t));
+    free(terms);
     for (int64_t i = 0, reported = 0; i < n; i++) {
         const double dx = model_backward(t, y[i], dy[i], sum);
         const double factor = is_log ? exp(y[i]) : fabs(y[i]);
@@ -256,4 +291,4 @@ static meg_status call_backward(meg_handle *handle, const meg_problem *problem,
 
 const checked_op checked_softmax_backward = {
     "softmax_backward", MEG_OP_SOFTMAX_BACKWARD, MEG_KIND_FLOAT, true,
-    draw_backward,      prepare_backward,        call_backward};
+    draw_backward,      prepare_backward,        call_backward,  0};

@@ -6,7 +6,7 @@
 
 enum {
     MARGIN = 256,
-    WORKSPACE = MEG_MAX_OPERANDS,
+    WORKSPACE = MEG_MAX_GRID_OPERANDS,
     DISTINCT_ELEMENTS = 1 << 13,
     MOST_DISTINCT = 61
 };
@@ -25,11 +25,13 @@ void bench_open(bench *b, int64_t max_elements) {
 
 void run_naive(const checked_op *op, meg_handle *naive, const meg_problem *options, int64_t rows,
                const trial_operand *operands, int count) {
-    meg_tensor tensors[MEG_MAX_OPERANDS] = {0};
+    meg_tensor tensors[MEG_MAX_GRID_OPERANDS] = {0};
     for (int i = 0; i < count; i++) {
         const int64_t extent[RANK] = {1, rows, operands[i].length, 1};
         if (!operands[i].dtype) continue;
         meg_tensor_init(&tensors[i], sizeof tensors[i]);
+        tensors[i].scale = operands[i].scale;
+        tensors[i].zero_point = operands[i].zero_point;
         REQUIRE(meg_tensor_dense(naive, operands[i].rows, operands[i].dtype, RANK, extent,
                                  &tensors[i]) == MEG_OK);
     }
@@ -68,13 +70,13 @@ static bool all_are(const char *bytes, size_t count, uint8_t value) {
 typedef struct run {
     const checked_op *op;
     trial *trial;
-    image images[MEG_MAX_OPERANDS];
-    uint8_t *row_of;
+    image images[MEG_MAX_GRID_OPERANDS];
+    int32_t *row_of;
     int alias;
     char *settled[2]; /* where there is a tolerance: each device's first result */
     meg_handle *handle;
-    meg_tensor tensors[MEG_MAX_OPERANDS];
-    place places[MEG_MAX_OPERANDS + 1];
+    meg_tensor tensors[MEG_MAX_GRID_OPERANDS];
+    place places[MEG_MAX_GRID_OPERANDS + 1];
     uint8_t garbage;
     char report[MEG_MESSAGE_SIZE + 64];
 } run;
@@ -162,7 +164,7 @@ static bool verify_operand(run *r, int i) {
         (void)snprintf(report, room, "written outside its span");
         good = false;
     }
-    if (good && inexact && !*settled)
+    if (good && inexact && !*settled && !t->unpromised)
         *settled = memcpy(allocate((int64_t)p.bytes, 1), got, p.bytes);
     free(copy);
     return good;
@@ -184,9 +186,12 @@ static void describe(const run *r) {
     const trial *t = r->trial;
     printf("  %s %s, pattern %d, in place over %d", meg_dtype_name(t->shape.dtype),
            meg_format_list(t->shape.extent, RANK).text, t->pattern, r->alias);
-    if (r->op->kinds == MEG_KIND_FLOAT)
+    if (r->op->op <= MEG_OP_SOFTMAX_BACKWARD)
         printf(", log %d, scale %g", t->problem.softmax.log, t->problem.softmax.scale);
     if (r->op->op == MEG_OP_ARGSORT) printf(", descending %d", t->problem.argsort.descending);
+    if (r->op->op == MEG_OP_ELEMWISE)
+        printf(", %s", meg_elemwise_mode_name(t->problem.elemwise.mode));
+    if (r->op->op == MEG_OP_REDUCE) printf(", %s", meg_reduce_mode_name(t->problem.reduce.mode));
     for (int i = 0; i < t->operands; i++)
         if (t->operand[i].dtype)
             printf("; %s %s at +%d", meg_dtype_name(t->operand[i].dtype),
@@ -237,12 +242,17 @@ static void run_subject(const bench *b, run *r, int s, const char *label,
     }
 }
 
+static bool can_share(const trial_operand *input, const trial_operand *output) {
+    return input->dtype == output->dtype && !input->repeated;
+}
+
 void run_trial(bench *b, const checked_op *op, const shape *s, uint64_t seed, const char *label,
                int64_t runs[][MAX_SUBJECTS]) {
     const int64_t length = s->extent[AXIS];
     trial t = {.shape = *s, .random = seed, .problem.op = op->op};
-    t.distinct =
-        meg_min(shape_elements(s) / length, meg_min(MOST_DISTINCT, 2 + DISTINCT_ELEMENTS / length));
+    t.distinct = shape_elements(s) / length;
+    if (!op->forms)
+        t.distinct = meg_min(t.distinct, meg_min(MOST_DISTINCT, 2 + DISTINCT_ELEMENTS / length));
     op->draw(&t);
     for (trial_operand *o = t.operand; o < t.operand + t.operands; o++)
         o->rows = allocate(t.distinct * o->length, 8);
@@ -253,6 +263,7 @@ void run_trial(bench *b, const checked_op *op, const shape *s, uint64_t seed, co
     run r = {.op = op, .trial = &t, .alias = -1};
     if (op->in_place && one_in(&t.random, 4))
         r.alias = (int)random_below(&t.random, t.operands - 1);
+    if (r.alias >= 0 && !can_share(&t.operand[r.alias], &t.operand[t.operands - 1])) r.alias = -1;
     r.row_of = make_images(&t, r.alias, r.images);
     for (int i = 0; i < b->subject_count; i++)
         run_subject(b, &r, i, label, runs);
