@@ -72,6 +72,9 @@ static bool expect_float(trial *t, int64_t place, const double *in, double want)
             isfinite(model) ? 2 * (bound + spacing(meg_plain(y->dtype), model)) : 0;
     /* The naive result is itself rounded, to f64, which can tip a fused operation by one step. */
     if (mode == MEG_ELEMWISE_MUL_ADD && !wide) bound = spacing(meg_plain(MEG_DTYPE_F32), want);
+    /* The bounds leave out overflow, here of y * y for a y that no sigmoid or tanh gives. */
+    if ((mode == MEG_ELEMWISE_SIGMOID_GRAD || mode == MEG_ELEMWISE_TANH_GRAD) && fabs(in[0]) > 1e19)
+        return true;
     const double rounded = wide ? want : (float)want;
     if (model == 0 && rounded == 0 && bound == 0) return !signbit(model) == !signbit(rounded);
     return within(model, rounded, 0) || (bound > 0 && within(model, want, bound));
