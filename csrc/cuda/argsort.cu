@@ -17,8 +17,7 @@ constexpr int64_t rank_max_blocks = 4;
  * 1x8192, but 27 against 18 on 2x8192. Ranking gains nothing from narrow keys; the others do. */
 constexpr int64_t rank_max_bytes = 65536;
 
-/* Up to here the network is the faster however many rows there are: 17 us on 32x4096, against 21.
- */
+/* Up to here the network is faster at any number of rows: 16.5 us against 17.3 on 8x4096. */
 constexpr int64_t network_sure_length = 4096;
 /* Beyond that, a multiprocessor takes about 3.3 ns for each element of a row in the network. The
  * radix sort takes 4 ns, and 12 us to start its kernels, but divides rows among multiprocessors. */

@@ -16,8 +16,7 @@ constexpr int latency_items = 8, throughput_items = 32;
 constexpr int usual_threads = 128;
 constexpr int max_threads = 1024;
 /* Several rounds of 32 items spill at the 64 registers that the largest block allows, so smaller
- * blocks have a kernel of their own: on an H100, f32 262144x32 takes 40 us with it and 48 without.
- */
+ * blocks have a kernel of their own: f32 262144x32 takes 40 us with it and 48 without (H100). */
 constexpr int roomy_threads = 256, roomy_blocks = 3;
 /* Eight interleaved rows of 4-byte elements fill a sector of global memory. */
 constexpr int across_row_bits = 3;
