@@ -10,7 +10,7 @@
 #include <limits>
 
 #include "cuda/launch.cuh"
-#include "cuda/patch.cuh"
+#include "cuda/patch_copy.cuh"
 
 namespace meg::argsort_backward {
 namespace {

@@ -9,7 +9,7 @@
 #ifndef MEG_CUDA_SOFTMAX_BACKWARD_CUH
 #define MEG_CUDA_SOFTMAX_BACKWARD_CUH
 
-#include "cuda/patch.cuh"
+#include "cuda/patch_copy.cuh"
 #include "cuda/sum.cuh"
 #include "math/softmax.h"
 
@@ -67,7 +67,7 @@ template <bool Log, Access access, typename T>
 __device__ __forceinline__ void sum_patch(const Job<T> &job, const Patch &patch, const T *y,
                                           const T *dy, Wide<T> *sums) {
     const PatchGrid &grid = job.grid;
-    if (job.sum_lane_bits < 0)
+    if (access == Access::strips || job.sum_lane_bits < 0)
         return block_sums(sums, patch.positions, grid.row_bits, [&](int position, int row) {
             const int slot = grid.slot(row, position);
             return term<Log>(widen(y[slot]), widen(dy[slot]));
@@ -98,10 +98,10 @@ __device__ __forceinline__ void sum_patch(const Job<T> &job, const Patch &patch,
 template <Access access, int N, typename Sum>
 __device__ __forceinline__ void slot_sums(const PatchGrid &grid, const Sum *sums, int slot, int row,
                                           Sum (&sum)[N]) {
-    if (access == Access::packs && grid.across) {
+    if (N > 1 && access != Access::flat && grid.across) {
         for (int i = 0; i + pack_items<Sum> <= N; i += pack_items<Sum>)
-            widen_pack(load_pack(sums + row + i), sum + i);
-    } else if (access != Access::flat || slot + N <= (row + 1) * grid.row_pitch) {
+            widen_pack(load_slots<access, pack_items<Sum>>(sums + row + i), sum + i);
+    } else if (N == 1 || access != Access::flat || slot + N <= (row + 1) * grid.row_pitch) {
         for (int i = 0; i < N; i++)
             sum[i] = sums[row];
     } else {
