@@ -32,11 +32,18 @@ def peer(function: Function, devices: tuple[str, ...] = ("cpu", "gpu")) -> Peer:
 
 
 def _bind(function: Function, case: Case) -> Call:
+    from torch._inductor.cpu_vec_isa import VecISA
+
+    # Inductor probes each AVX-512 extension by building a library, and loading it in a new process
+    # that imports PyTorch. That takes seconds, under a shared lock, so keep only the build.
+    VecISA._avx_py_load = "pass"
     # Static shapes count against a limit of recompilations, which a reset clears.
     if _latest != [case.workload, case.setting]:
         _latest[:] = case.workload, case.setting
         torch.compiler.reset()
-    compiled = torch.compile(function, dynamic=False, fullgraph=True, options=_SETTINGS)
+    # Unless it is a setting, the cache ignores the thread count that a kernel was generated for.
+    settings = _SETTINGS | {"cpp.threads": case.setting.threads}
+    compiled = torch.compile(function, dynamic=False, fullgraph=True, options=settings)
     options = case.workload.options
     with warnings.catch_warnings(action="ignore"):  # Inductor's remarks on its own choices
         compiled(*case.inputs, **options)
