@@ -11,23 +11,27 @@
 /* Longer than the gap between an engine's successive calls, and than a wake-up (tens of µs). */
 enum { SPIN_NANOSECONDS = 200000, SPINS_PER_CLOCK_READ = 64 };
 
-enum { IDLE, POSTED, QUIT };
+/* Yielding makes room for a thread that shares the core, but is a system call, during which mail
+ * waits. So it begins only after the usual gap between the loops of one call. */
+enum { YIELD_NANOSECONDS = 10000 };
 
+enum { IDLE, POSTED, RUNNING, QUIT };
+
+/* A task goes out and comes back in one cache line, which only its worker and the caller touch. */
 typedef struct worker {
     _Alignas(64) atomic_int state;
     atomic_bool asleep;
+    meg_task_fn task;
+    void *argument;
+    meg_pool *pool;
     bool started;
     meg_os_thread thread;
     meg_os_gate gate;
-    meg_pool *pool;
 } worker;
 
 struct meg_pool {
     int64_t process; /* threads do not survive fork, so a child must start its own */
     int threads;
-    meg_task_fn task;
-    void *argument;
-    _Alignas(64) atomic_int unfinished;
     atomic_bool caller_asleep;
     meg_os_gate finished;
     worker workers[]; /* the first stands for the caller */
@@ -44,38 +48,61 @@ static void relax(void) {
 /* The waker makes `ready` hold and then reads `asleep`; both sides are sequentially consistent, so
  * one of them sees the other. */
 static void await(bool (*ready)(void *), void *argument, atomic_bool *asleep, meg_os_gate *gate) {
-    int64_t deadline = 0;
+    int64_t start = 0;
     for (;;) {
         for (int i = 0; i < SPINS_PER_CLOCK_READ; i++) {
             if (ready(argument)) return;
             relax();
         }
         const int64_t now = meg_os_nanoseconds();
-        if (deadline == 0) deadline = now + SPIN_NANOSECONDS;
-        if (now >= deadline) break;
-        meg_os_yield();
+        if (start == 0) start = now;
+        if (now - start >= SPIN_NANOSECONDS) break;
+        if (now - start >= YIELD_NANOSECONDS) meg_os_yield();
     }
     atomic_store(asleep, true);
     meg_os_gate_wait(gate, ready, argument);
     atomic_store(asleep, false);
 }
 
-static bool has_mail(void *self) { return atomic_load(&((worker *)self)->state) != IDLE; }
-static bool all_finished(void *pool) { return atomic_load(&((meg_pool *)pool)->unfinished) == 0; }
-
-static void post(worker *to, int state) {
-    atomic_store(&to->state, state);
-    if (atomic_load(&to->asleep)) meg_os_gate_wake(&to->gate);
+static bool has_mail(void *self) {
+    const int state = atomic_load(&((worker *)self)->state);
+    return state == POSTED || state == QUIT;
 }
 
-static void run_if_unclaimed(meg_pool *pool, int index) {
-    atomic_int *state = &pool->workers[index].state;
+/* Workers `first` to `last`, which is left out. */
+typedef struct range {
+    worker *first, *last;
+} range;
+
+static bool all_idle(void *workers) {
+    const range *r = workers;
+    bool idle = true;
+    for (worker *w = r->first; w < r->last; w++)
+        idle &= atomic_load(&w->state) == IDLE;
+    return idle;
+}
+
+/* One fence for all the stores lets their cache misses overlap. */
+static void post(range workers, int state, meg_task_fn task, void *argument) {
+    for (worker *w = workers.first; w < workers.last; w++) {
+        w->task = task;
+        w->argument = argument;
+        atomic_store_explicit(&w->state, state, memory_order_release);
+    }
+    atomic_thread_fence(memory_order_seq_cst);
+    for (worker *w = workers.first; w < workers.last; w++)
+        if (atomic_load(&w->asleep)) meg_os_gate_wake(&w->gate);
+}
+
+static void run_if_unclaimed(worker *w) {
+    meg_pool *pool = w->pool;
     int expected = POSTED;
-    if (atomic_load(state) != POSTED || !atomic_compare_exchange_strong(state, &expected, IDLE))
+    if (atomic_load(&w->state) != POSTED ||
+        !atomic_compare_exchange_strong(&w->state, &expected, RUNNING))
         return;
-    pool->task(pool->argument, index);
-    if (atomic_fetch_sub(&pool->unfinished, 1) == 1 && atomic_load(&pool->caller_asleep))
-        meg_os_gate_wake(&pool->finished);
+    w->task(w->argument, (int32_t)(w - pool->workers));
+    atomic_store(&w->state, IDLE);
+    if (atomic_load(&pool->caller_asleep)) meg_os_gate_wake(&pool->finished);
 }
 
 static void *work(void *argument) {
@@ -83,7 +110,7 @@ static void *work(void *argument) {
     for (;;) {
         await(has_mail, self, &self->asleep, &self->gate);
         if (atomic_load(&self->state) == QUIT) return NULL;
-        run_if_unclaimed(self->pool, (int)(self - self->pool->workers));
+        run_if_unclaimed(self);
     }
 }
 
@@ -109,8 +136,7 @@ meg_pool *meg_pool_acquire(meg_pool *pool, int threads) {
 void meg_pool_destroy(meg_pool *pool) {
     /* After a fork the locks may be held by threads that no longer exist: leave them alone. */
     if (pool && pool->process == meg_os_process_id()) {
-        for (worker *w = pool->workers + 1; w < pool->workers + pool->threads; w++)
-            post(w, QUIT);
+        post((range){pool->workers + 1, pool->workers + pool->threads}, QUIT, NULL, NULL);
         for (worker *w = pool->workers + 1; w < pool->workers + pool->threads; w++) {
             if (w->started) meg_os_thread_join(w->thread);
             meg_os_gate_destroy(&w->gate);
@@ -121,13 +147,10 @@ void meg_pool_destroy(meg_pool *pool) {
 }
 
 void meg_pool_run(meg_pool *pool, int count, meg_task_fn task, void *argument) {
-    pool->task = task;
-    pool->argument = argument;
-    atomic_store(&pool->unfinished, count - 1);
-    for (int i = 1; i < count; i++)
-        post(&pool->workers[i], POSTED);
+    range workers = {pool->workers + 1, pool->workers + count};
+    post(workers, POSTED, task, argument);
     task(argument, 0);
     for (int i = count - 1; i > 0; i--)
-        run_if_unclaimed(pool, i);
-    await(all_finished, pool, &pool->caller_asleep, &pool->finished);
+        run_if_unclaimed(&pool->workers[i]);
+    await(all_idle, &workers, &pool->caller_asleep, &pool->finished);
 }

@@ -1,116 +1,125 @@
-/* The drivers of softmax's gradient. Rows that fit a tile take one kernel call. Longer ones are
- * summed tile by tile, and then finished. Tiles and pieces are powers of two long, so their sums
+/* The drivers of softmax's gradient. Rows that fit a chunk take one kernel call. Longer ones are
+ * summed chunk by chunk, and then finished. Chunks and pieces are powers of two long, so their sums
  * are subtrees of the order in math/sum.h. */
 #include "cpu/softmax.h"
 
 /* The arrays are those of the kernel, with an entry for each row of the region. */
-static void run_pass(const meg_softmax_job *job, const meg_tile *region, const float *given,
+static void run_pass(const meg_softmax_job *job, const meg_chunk *region, const float *given,
                      float *wanted) {
-    _Alignas(64) float buffer[2][MEG_SOFTMAX_BUFFER_FLOATS / 2];
-    const meg_tiling *tiling = &job->tiling;
+    _Alignas(64) float buffer[2][MEG_SOFTMAX_STACK_FLOATS / 2];
+    const meg_chunking *chunking = &job->chunking;
     meg_softmax_block block;
-    for (meg_tile tile = meg_tile_first(tiling, region), next; tile.rows > 0; tile = next) {
-        const int64_t at = tile.row - region->row;
-        next = meg_tile_next(tiling, region, &tile);
-        meg_softmax_block_of(job, &tile, &block);
+    for (meg_chunk chunk = meg_chunk_first(chunking, region), next; chunk.rows > 0; chunk = next) {
+        const int64_t at = chunk.row - region->row;
+        next = meg_chunk_next(chunking, region, &chunk);
+        meg_softmax_block_of(job, &chunk, &block);
         if (!(wanted && block.log))
-            meg_tile_read(tiling, 0, &tile, &next, buffer[0], &block.operand[0]);
-        meg_tile_read(tiling, 1, &tile, &next, buffer[1], &block.operand[1]);
-        if (!wanted) meg_tile_output(tiling, &tile, buffer[1], &block.operand[2]);
+            meg_chunk_read(chunking, 0, &chunk, &next, buffer[0], &block.operand[0]);
+        meg_chunk_read(chunking, 1, &chunk, &next, buffer[1], &block.operand[1]);
+        if (!wanted) meg_chunk_output(chunking, &chunk, buffer[1], &block.operand[2]);
         job->kernels->softmax_backward->block(&block, given ? given + at : NULL,
                                               wanted ? wanted + at : NULL);
-        if (!wanted) meg_tile_write(tiling, &tile, &block.operand[2]);
+        if (!wanted) meg_chunk_write(chunking, &chunk, &block.operand[2]);
     }
 }
 
+static void add_sums(float *left, const float *right, int64_t rows) {
+    for (int64_t r = 0; r < rows; r++)
+        left[r] += right[r];
+}
+
 /* Each level of the recursion halves the length. */
-static void sum_region(const meg_softmax_job *job, meg_tile left, float *sum) {
-    if (left.length <= job->tiling.length) {
+static void sum_region(const meg_softmax_job *job, meg_chunk left, float *sum) {
+    if (left.length <= job->chunking.length) {
         run_pass(job, &left, NULL, sum);
         return;
     }
     const int64_t half = meg_power_of_two_within(left.length - 1);
-    const meg_tile right = {left.row, left.rows, left.start + half, left.length - half};
+    const meg_chunk right = {left.row, left.rows, left.start + half, left.length - half};
     float right_sum[MEG_SOFTMAX_BAND];
     left.length = half;
     sum_region(job, left, sum);
     sum_region(job, right, right_sum);
-    for (int64_t r = 0; r < left.rows; r++)
-        sum[r] += right_sum[r];
+    add_sums(sum, right_sum, left.rows);
 }
 
 static void run_share(void *argument, int32_t task) {
     const meg_softmax_job *job = argument;
-    const meg_tile share = meg_softmax_share(job, task);
-    if (share.length <= job->tiling.length) {
+    const meg_chunk share = meg_softmax_share(job, task);
+    if (!job->in_parts) {
         run_pass(job, &share, NULL, NULL);
         return;
     }
     float sum[MEG_SOFTMAX_BAND];
     for (int64_t done = 0; done < share.rows; done += job->band) {
-        const meg_tile region = {share.row + done, meg_min(job->band, share.rows - done), 0,
-                                 share.length};
+        const meg_chunk region = meg_softmax_band(job, share, done);
         sum_region(job, region, sum);
         run_pass(job, &region, sum, NULL);
     }
 }
 
-static meg_status run_rows(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
-                           char *workspace) {
-    meg_softmax_job job = meg_softmax_job_of(handle, problem, plan);
+static meg_status run_shares(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
+                             char *workspace) {
+    if (plan->variant == MEG_SOFTMAX_ONE_BLOCK) {
+        meg_softmax_block block;
+        meg_softmax_only_block(problem, &block);
+        meg_cpu_kernels_of(handle)->softmax_backward->block(&block, NULL, NULL);
+        return MEG_OK;
+    }
+    meg_softmax_job job = meg_softmax_job_of(handle, problem, plan, workspace);
     meg_cpu_parallel(handle, job.tasks, run_share, &job);
     return MEG_OK;
 }
 
 typedef struct split {
     meg_softmax_job job;
-    meg_tile region;
-    float *sums; /* of each piece; in the end the first are those of the rows */
+    meg_chunk region;
 } split;
+
+/* In the end, those of piece 0 are the sums of whole rows. */
+static float *sums_of(const meg_softmax_job *job, int64_t piece) {
+    return job->partial_floats + piece * meg_chunk_pitch(job->band);
+}
 
 static void sum_pieces(void *argument, int32_t task) {
     const split *s = argument;
     const meg_softmax_job *job = &s->job;
-    const int64_t last = meg_cpu_share(job->pieces, job->tasks, task + 1);
-    for (int64_t p = meg_cpu_share(job->pieces, job->tasks, task); p < last; p++)
-        sum_region(job, meg_softmax_pieces(job, s->region, p, p + 1),
-                   s->sums + p * meg_tile_pitch(job->band));
+    const meg_chunk part = meg_softmax_pieces(job, s->region, task);
+    for (int64_t done = 0; done < part.length; done += job->piece) {
+        const meg_chunk piece = {part.row, part.rows, part.start + done,
+                                 meg_min(job->piece, part.length - done)};
+        sum_region(job, piece, sums_of(job, piece.start / job->piece));
+    }
 }
 
-static void join_pieces(const split *s) {
-    const int64_t pitch = meg_tile_pitch(s->job.band);
-    for (int64_t apart = 1; apart < s->job.pieces; apart *= 2)
-        for (int64_t p = 0; p + apart < s->job.pieces; p += 2 * apart)
-            for (int64_t r = 0; r < s->region.rows; r++)
-                s->sums[p * pitch + r] += s->sums[(p + apart) * pitch + r];
+static void join_pieces(const meg_softmax_job *job, int64_t rows) {
+    for (int64_t apart = 1; apart < job->pieces; apart *= 2)
+        for (int64_t p = 0; p + apart < job->pieces; p += 2 * apart)
+            add_sums(sums_of(job, p), sums_of(job, p + apart), rows);
 }
 
 static void finish_pieces(void *argument, int32_t task) {
     const split *s = argument;
-    const meg_softmax_job *job = &s->job;
-    const meg_tile part =
-        meg_softmax_pieces(job, s->region, meg_cpu_share(job->pieces, job->tasks, task),
-                           meg_cpu_share(job->pieces, job->tasks, task + 1));
-    run_pass(job, &part, s->sums, NULL);
+    const meg_chunk part = meg_softmax_pieces(&s->job, s->region, task);
+    run_pass(&s->job, &part, sums_of(&s->job, 0), NULL);
 }
 
 static meg_status run_split(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
                             char *workspace) {
-    const meg_rows *rows = &problem->rows;
-    split s = {.job = meg_softmax_job_of(handle, problem, plan),
-               .sums = (float *)(workspace + plan->offset[0])};
-    for (int64_t row = 0; row < rows->count; row += s.job.band) {
-        s.region = (meg_tile){row, meg_min(s.job.band, rows->count - row), 0, rows->length};
+    const meg_chunk all = {0, problem->rows.count, 0, problem->rows.length};
+    split s = {.job = meg_softmax_job_of(handle, problem, plan, workspace)};
+    for (int64_t done = 0; done < all.rows; done += s.job.band) {
+        s.region = meg_softmax_band(&s.job, all, done);
         meg_cpu_parallel(handle, s.job.tasks, sum_pieces, &s);
-        join_pieces(&s);
+        join_pieces(&s.job, s.region.rows);
         meg_cpu_parallel(handle, s.job.tasks, finish_pieces, &s);
     }
     return MEG_OK;
 }
 
+static const meg_tier rows_tier = {"rows", meg_softmax_plan_rows, run_shares};
+static const meg_tier columns_tier = {"columns", meg_softmax_plan_columns, run_shares};
 static const meg_tier split_tier = {"split", meg_softmax_plan_split, run_split};
-static const meg_tier columns_tier = {"columns", meg_softmax_plan_columns, run_rows};
-static const meg_tier rows_tier = {"rows", meg_softmax_plan_rows, run_rows};
 
-const meg_tier *const meg_cpu_softmax_backward_tiers[] = {&split_tier, &columns_tier, &rows_tier,
+const meg_tier *const meg_cpu_softmax_backward_tiers[] = {&rows_tier, &columns_tier, &split_tier,
                                                           &meg_cpu_softmax_f64, NULL};

@@ -1,178 +1,313 @@
-/* How softmax and its gradient are cut into tiles and shared among threads, for f32, f16 and bf16.
+/* How softmax and its gradient are cut into chunks and shared among threads, for f32, f16 and bf16.
  *
- *   split    a few long rows: each task takes a part of every row
- *   columns  vectors across rows: inner axes, and short rows, which are transposed
- *   rows     vectors along rows: everything else
+ *   rows     vectors along rows
+ *   panels   vectors across rows, without staging: a long inner dimension in f32, forward only
+ *   columns  vectors across staged rows: other inner axes, and short rows, which are transposed
+ *   split    a few long rows, of which each task takes a part
  */
 #include "cpu/softmax.h"
 
 #include <stdlib.h>
 
+#include "core/dtype.h"
+
+/* Measured in f32 with AVX-512 on a Sapphire Rapids Xeon with 16 virtual cores. */
 enum {
-    SHORT_LENGTH = 48,
-    TILE_FLOATS = 4096,
-    MAX_WIDTH = 256,
-    TASK_ELEMENTS = 16384,
-    LOOP_ELEMENTS = 8192,
-    MIN_WIDTH = 32,
-    BACKWARD_LENGTH = 32768,
-    SPLIT_ELEMENTS = 8192,
-    BAND_ELEMENTS_PER_TASK = 131072,
+    /* Rows up to this long are transposed. At 49 that takes 0.58 ns an element against 0.80, and at
+     * 64, 0.53 against 0.51. The gradient's times meet at 16. */
+    SHORT_LENGTH = 63,
+    SHORT_BACKWARD_LENGTH = 15,
+    /* Fewer short rows are not: 4 x 10 takes 200 ns along rows, and 15 x 10 takes 480 ns where
+     * 16 x 10 takes 310 transposed. */
+    FEW_ROWS = 8,
+    /* A chunk of transposed rows. 262144 x 8 takes 1.38 ms, and 2.5 ms with a quarter of this. */
+    TRANSPOSED_FLOATS = 2048,
+    /* A chunk of staged rows. 4096 x 1024 in bf16 takes 2.3 ms: 3.2 with half, and 2.4 with twice.
+     */
+    STAGED_FLOATS = 4096,
+    /* A staged row that fits no buffer is taken in parts of this length, a power of two. */
+    PART_LENGTH = 2048,
+    /* The gradient keeps five rows in the cache, so it takes longer ones in parts, a power of two:
+     * 100 x 128256 takes 19 ms so, and 23 ms whole. */
+    BACKWARD_LENGTH = 65536,
+
+    /* The fewest rows side by side on an inner axis: in lines of 16, memory takes half as long
+       again. */
+    MIN_WIDTH = 64,
+    /* A panel. 8 x 21 x 4096 takes 0.28 ms: 0.31 with half, and 0.34 with twice. */
+    PANEL_WIDTH = 128,
+    /* The shortest inner dimension for panels, which are 8% faster than staging there. */
+    PANEL_RUN = 128,
+    /* A task with this much output, the size of its second-level cache, streams it: 21 x 65536
+     * then takes 0.66 ms against 0.94. */
+    STREAM_ELEMENTS = 1 << 19,
+
+    /* A task's buffer in the workspace stays in the second-level cache, and all of them together
+     * under 2% of the input. */
+    WORKSPACE_FLOATS = 1 << 18,
+    WORKSPACE_SHARE = 52,
+
+    /* The least work for a task. Two tasks take 5.0 µs for twice this, against 6.4 for one. */
+    TASK_ELEMENTS = 8192,
+    /* What a parallel loop costs for each of its tasks: 1 x 32768 is faster split (7.8 µs against
+     * 16), and 4 x 32768 is not (23 against 16). */
+    LOOP_ELEMENTS = 1024,
+    /* A task's part of a band stays in the second-level cache from one pass to the next. */
+    BAND_ELEMENTS_PER_TASK = 1 << 17,
+    /* About how many pieces a task gets, so that shares differ by little. */
     PIECES_PER_TASK = 16,
-    SHARED_WIDTH = 64,
 };
 
-enum { ACROSS, HEIGHT, LENGTH, TASKS, BAND, PIECE };
-enum { VARIANT_ACROSS = 1, VARIANT_STAGED = 2, VARIANT_PARTS = 4, VARIANT_THREADS = 8 };
+enum { HEIGHT, LENGTH, TASKS, BAND, PIECE, BUFFER }; /* parameters */
+enum { BUFFERS, PARTIAL_FLOATS, PARTIAL_TOTALS };    /* offsets */
+/* The bits of any variant but MEG_SOFTMAX_ONE_BLOCK. */
+enum {
+    ACROSS = 2,
+    STAGED = 4,
+    PARTS = 8,
+    THREADS = 16,
+    IN_WORKSPACE = 32,
+    STREAM = 64,
+    LONG = 128
+};
 
-static bool is_f64(const meg_problem *problem) {
-    return problem->rows.operand[0].dtype == MEG_DTYPE_F64;
-}
+static bool is_forward(const meg_rows *rows) { return rows->operands == 2; }
+static bool is_f32(const meg_rows *rows) { return rows->operand[0].dtype == MEG_DTYPE_F32; }
+static bool is_f64(const meg_rows *rows) { return rows->operand[0].dtype == MEG_DTYPE_F64; }
+static int64_t elements_of(const meg_rows *rows) { return rows->count * rows->length; }
 
-static bool prefers_across(const meg_handle *handle, const meg_rows *rows) {
-    const int lanes = meg_cpu_kernels_of(handle)->softmax->move->lanes;
-    if (rows->count < lanes)
-        return rows->count >= 4 && !meg_rows_contiguous(rows) && meg_rows_interleaved(rows);
-    if (rows->length <= SHORT_LENGTH) return true;
+static bool prefers_across(const meg_rows *rows) {
+    if (rows->count < 4) return false;
+    if (rows->length <= (is_forward(rows) ? SHORT_LENGTH : SHORT_BACKWARD_LENGTH) &&
+        rows->count >= FEW_ROWS)
+        return true;
     for (int i = 0; i < rows->operands; i++) {
-        const meg_operand *operand = &rows->operand[i];
-        if (llabs(operand->stride[rows->rank - 1]) < llabs(operand->step) &&
-            operand->stride[rows->rank - 1] != 0)
-            return true;
+        const int64_t stride = rows->operand[i].stride[rows->rank - 1];
+        if (stride != 0 && llabs(stride) < llabs(rows->operand[i].step)) return true;
     }
     return false;
 }
 
-/* The floats that each input's tile may fill. */
-static int64_t room_of(const meg_rows *rows) {
-    return rows->operands == 2 ? MEG_SOFTMAX_BUFFER_FLOATS : MEG_SOFTMAX_BUFFER_FLOATS / 2;
+/* ---- Chunks ---- */
+
+/* The floats that each input's chunk may fill on the stack. */
+static int64_t stack_room(const meg_rows *rows) {
+    return is_forward(rows) ? MEG_SOFTMAX_STACK_FLOATS : MEG_SOFTMAX_STACK_FLOATS / 2;
 }
 
-static void tile_across(const meg_rows *rows, bool in_parts, meg_plan *plan) {
-    const int64_t room = room_of(rows),
-                  fitting = (room / rows->length - MEG_TILE_LINE) & -MEG_TILE_LINE;
-    const int64_t wanted =
-        meg_min(MEG_SOFTMAX_BAND, (rows->count + MEG_TILE_LINE - 1) & -MEG_TILE_LINE);
-    plan->param[ACROSS] = true;
-    plan->variant = VARIANT_ACROSS | VARIANT_STAGED;
-    if (!in_parts && fitting >= meg_min(MIN_WIDTH, wanted)) {
-        const int64_t best = meg_rows_contiguous(rows)
-                                 ? meg_max(128, TILE_FLOATS / rows->length & -MEG_TILE_LINE)
-                                 : MAX_WIDTH;
-        plan->param[HEIGHT] = meg_min(fitting, best);
-        plan->param[LENGTH] = rows->length;
-    } else {
-        plan->param[HEIGHT] = wanted;
-        plan->param[LENGTH] = meg_power_of_two_within(room / meg_tile_pitch(wanted));
-    }
+/* The floats that a task may fill: on the stack if that has `least`, or else in the workspace. */
+static int64_t room_for(const meg_rows *rows, const meg_plan *plan, int64_t least) {
+    if (least <= stack_room(rows) || !is_forward(rows)) return stack_room(rows);
+    const int64_t floats = elements_of(rows) / (4 / meg_size_of(rows->operand[0].dtype));
+    return meg_min(WORKSPACE_FLOATS, floats / WORKSPACE_SHARE / plan->param[TASKS]);
 }
 
-static void tile_along(const meg_rows *rows, bool in_parts, meg_plan *plan) {
-    if (rows->operand[0].dtype == MEG_DTYPE_F32 && meg_rows_contiguous(rows)) {
-        const bool backward = rows->operands == 3;
+static void take_room(const meg_rows *rows, int64_t floats, meg_plan *plan) {
+    if (floats <= stack_room(rows)) return;
+    plan->variant |= IN_WORKSPACE;
+    plan->param[BUFFER] = floats;
+    plan->offset[BUFFERS] =
+        meg_plan_reserve(plan, (uint64_t)(plan->param[TASKS] * floats), sizeof(float));
+}
+
+static void chunk_along(const meg_rows *rows, bool split, meg_plan *plan) {
+    plan->param[BAND] = 1;
+    if (is_f32(rows) && meg_rows_contiguous(rows)) {
         plan->param[HEIGHT] = rows->count;
-        plan->param[LENGTH] = backward ? BACKWARD_LENGTH : rows->length;
+        plan->param[LENGTH] = is_forward(rows) ? rows->length : BACKWARD_LENGTH;
+        if (plan->param[LENGTH] < rows->length) plan->variant = PARTS;
         return;
     }
-    plan->variant = VARIANT_STAGED;
-    const int64_t pitch = meg_tile_pitch(meg_min(rows->length, MEG_SOFTMAX_BUFFER_FLOATS));
-    const bool whole = !in_parts && pitch <= room_of(rows);
-    plan->param[HEIGHT] = whole ? meg_max(1, TILE_FLOATS / pitch) : 1;
-    plan->param[LENGTH] = whole ? rows->length : 2048;
+    const int64_t pitch = meg_chunk_pitch(meg_min(rows->length, WORKSPACE_FLOATS + 1));
+    const bool whole = !split && pitch <= room_for(rows, plan, pitch);
+    plan->variant = whole ? STAGED : STAGED | PARTS;
+    plan->param[HEIGHT] = whole ? meg_max(1, STAGED_FLOATS / pitch) : 1;
+    plan->param[LENGTH] = whole ? rows->length : PART_LENGTH;
+    if (whole) take_room(rows, pitch, plan);
+    /* Rows that share their cache lines go through each pass together. */
+    if (meg_rows_interleaved(rows)) plan->param[BAND] = meg_min(rows->count, MEG_CHUNK_LINE);
 }
+
+/* The most whole rows, in whole cache lines, that a staged chunk should have; 0 if too few fit. */
+static int64_t whole_columns(const meg_rows *rows, const meg_plan *plan) {
+    if (rows->length > MEG_SOFTMAX_ACROSS_LENGTH) return 0;
+    const bool transposed = meg_rows_contiguous(rows);
+    const int64_t least = meg_min(transposed ? MEG_CHUNK_LINE : MIN_WIDTH, rows->count);
+    const int64_t floats = meg_chunk_pitch(least) * rows->length,
+                  room = room_for(rows, plan, floats);
+    if (floats > room) return 0;
+    int64_t width =
+        transposed ? meg_max(TRANSPOSED_FLOATS / rows->length, MEG_CHUNK_LINE) : MEG_SOFTMAX_BAND;
+    width = meg_min(meg_min(width, MEG_SOFTMAX_BAND), room / rows->length) & -MEG_CHUNK_LINE;
+    return meg_chunk_pitch(width) * rows->length <= room ? width : width - MEG_CHUNK_LINE;
+}
+
+static void chunk_across(const meg_rows *rows, bool split, meg_plan *plan) {
+    const int64_t whole = split ? 0 : whole_columns(rows, plan);
+    const int64_t width = meg_min(whole ? whole : MEG_SOFTMAX_BAND, rows->count);
+    plan->variant = whole ? ACROSS | STAGED : ACROSS | STAGED | PARTS;
+    plan->param[HEIGHT] = plan->param[BAND] = width;
+    plan->param[LENGTH] =
+        whole ? rows->length : meg_power_of_two_within(stack_room(rows) / meg_chunk_pitch(width));
+    if (whole) take_room(rows, meg_chunk_pitch(width) * rows->length, plan);
+}
+
+static bool chunk_panels(const meg_rows *rows, meg_plan *plan) {
+    if (rows->length > MEG_SOFTMAX_ACROSS_LENGTH) return false;
+    const int64_t floats = 2 * rows->length, room = room_for(rows, plan, floats * MIN_WIDTH);
+    const int64_t width = meg_min(PANEL_WIDTH, room / floats) & -MIN_WIDTH;
+    if (width == 0) return false;
+    plan->variant =
+        elements_of(rows) / plan->param[TASKS] >= STREAM_ELEMENTS ? ACROSS | STREAM : ACROSS;
+    plan->param[HEIGHT] = rows->count;
+    plan->param[LENGTH] = rows->length;
+    plan->param[BAND] = width;
+    take_room(rows, floats * width, plan);
+    return true;
+}
+
+/* ---- Threads ---- */
 
 /* Tasks take whole multiples of this many rows. */
-static int64_t share_unit(const meg_rows *rows, const meg_plan *plan) {
-    if (!plan->param[ACROSS]) return 1;
-    return plan->param[LENGTH] < rows->length ? SHARED_WIDTH : MEG_TILE_LINE;
+static int64_t share_unit(bool across, bool in_parts) {
+    return !across ? 1 : in_parts ? MIN_WIDTH : MEG_CHUNK_LINE;
 }
 
-static void plan_whole_rows(const meg_handle *handle, const meg_rows *rows, bool across,
-                            meg_plan *plan) {
-    (across ? tile_across : tile_along)(rows, false, plan);
-    int64_t tasks = meg_cpu_tasks(handle, rows->count * rows->length, TASK_ELEMENTS);
-    if (tasks > 1) tasks = meg_min(tasks, meg_ceil_div(rows->count, share_unit(rows, plan)));
-    plan->param[TASKS] = tasks;
-    plan->param[BAND] = across ? plan->param[HEIGHT] : 1;
-    if (plan->param[LENGTH] < rows->length) plan->variant |= VARIANT_PARTS;
-    if (tasks > 1) plan->variant |= VARIANT_THREADS;
-}
-
-meg_fit meg_softmax_plan_rows(const meg_handle *handle, const meg_problem *problem,
-                              meg_plan *plan) {
-    if (is_f64(problem)) return MEG_FIT_NONE;
-    plan_whole_rows(handle, &problem->rows, false, plan);
-    return MEG_FIT_BEST;
-}
-
-meg_fit meg_softmax_plan_columns(const meg_handle *handle, const meg_problem *problem,
-                                 meg_plan *plan) {
-    if (is_f64(problem)) return MEG_FIT_NONE;
-    plan_whole_rows(handle, &problem->rows, true, plan);
-    return prefers_across(handle, &problem->rows) ? MEG_FIT_BEST : MEG_FIT_ABLE;
-}
-
-/* Compares the elements that the busiest task gets, counting each extra parallel loop as some. */
-static bool split_is_faster(const meg_handle *handle, const meg_rows *rows, const meg_plan *split) {
-    meg_plan whole = {0};
-    plan_whole_rows(handle, rows, split->param[ACROSS], &whole);
-    const int64_t unit = share_unit(rows, &whole);
-    const int64_t busiest =
-        meg_ceil_div(meg_ceil_div(rows->count, unit), whole.param[TASKS]) * unit;
-    const int64_t even = rows->count * rows->length / split->param[TASKS];
-    const int64_t loops = 3 * meg_ceil_div(rows->count, split->param[BAND]) - 1;
-    return meg_min(busiest, rows->count) * rows->length - even > even / 4 + loops * LOOP_ELEMENTS;
-}
-
-meg_fit meg_softmax_plan_split(const meg_handle *handle, const meg_problem *problem,
-                               meg_plan *plan) {
-    const meg_rows *rows = &problem->rows;
-    if (is_f64(problem) || handle->threads == 1 || rows->length <= MEG_TILE_LINE)
-        return MEG_FIT_NONE;
-    const bool across = prefers_across(handle, rows);
-    (across ? tile_across : tile_along)(rows, true, plan);
+static void plan_split(const meg_handle *handle, const meg_rows *rows, meg_plan *plan) {
+    const bool across = prefers_across(rows);
+    (across ? chunk_across : chunk_along)(rows, true, plan);
     int64_t band = meg_min(rows->count, MEG_SOFTMAX_BAND);
     if (!across)
         band = meg_min(
             band, meg_ceil_div((int64_t)handle->threads * BAND_ELEMENTS_PER_TASK, rows->length));
-    const int64_t tasks = meg_max(2, meg_cpu_tasks(handle, band * rows->length, SPLIT_ELEMENTS));
+    const int64_t tasks = meg_max(2, meg_cpu_tasks(handle, band * rows->length, TASK_ELEMENTS));
     const int64_t piece = meg_power_of_two_within(
-        meg_max(MEG_TILE_LINE, 2 * (rows->length / (tasks * PIECES_PER_TASK))));
+        meg_max(MEG_CHUNK_LINE, 2 * (rows->length / (tasks * PIECES_PER_TASK))));
     const int64_t pieces = meg_ceil_div(rows->length, piece);
     plan->param[TASKS] = meg_min(tasks, pieces);
     plan->param[BAND] = band;
     plan->param[PIECE] = piece;
-    const uint64_t width = (uint64_t)meg_tile_pitch(band);
-    if (problem->op == MEG_OP_SOFTMAX) {
-        plan->offset[0] = meg_plan_reserve(plan, (uint64_t)tasks * width, sizeof(float));
-        plan->offset[1] = meg_plan_reserve(plan, (uint64_t)tasks * width, sizeof(meg_total));
-    } else {
-        plan->offset[0] = meg_plan_reserve(plan, (uint64_t)pieces * width, sizeof(float));
+    const uint64_t partials =
+        (uint64_t)((is_forward(rows) ? tasks : pieces) * meg_chunk_pitch(band));
+    plan->offset[PARTIAL_FLOATS] = meg_plan_reserve(plan, partials, sizeof(float));
+    if (is_forward(rows))
+        plan->offset[PARTIAL_TOTALS] = meg_plan_reserve(plan, partials, sizeof(meg_total));
+}
+
+static bool can_split(const meg_handle *handle, const meg_rows *rows) {
+    return handle->threads > 1 && rows->length > MEG_CHUNK_LINE;
+}
+
+/* Compares the elements that the busiest task gets. Splitting costs half as much again, since its
+ * passes do not overlap, and its extra parallel loops. */
+static bool split_is_faster(const meg_handle *handle, const meg_rows *rows, int64_t tasks,
+                            int64_t unit) {
+    if (!can_split(handle, rows) || elements_of(rows) < 2 * TASK_ELEMENTS) return false;
+    meg_plan split = {0};
+    plan_split(handle, rows, &split);
+    const int64_t busiest = meg_ceil_div(meg_ceil_div(rows->count, unit), tasks) * unit;
+    const int64_t even = elements_of(rows) / split.param[TASKS];
+    const int64_t loops = 3 * meg_ceil_div(rows->count, split.param[BAND]) - 1;
+    return meg_min(busiest, rows->count) * rows->length - even >
+           even / 2 + loops * split.param[TASKS] * LOOP_ELEMENTS;
+}
+
+/* The room for chunks depends on the tasks, and the tasks on the chunks: so first a bound. */
+static void bound_tasks(const meg_handle *handle, const meg_rows *rows, meg_plan *plan) {
+    plan->param[TASKS] =
+        meg_min(rows->count, meg_cpu_tasks(handle, elements_of(rows), TASK_ELEMENTS));
+}
+
+static meg_fit settle_tasks(const meg_handle *handle, const meg_rows *rows, bool preferred,
+                            meg_plan *plan) {
+    const int64_t unit = share_unit(plan->variant & ACROSS, plan->variant & PARTS);
+    int64_t *tasks = &plan->param[TASKS];
+    if (*tasks > 1) *tasks = meg_min(*tasks, meg_ceil_div(rows->count, unit));
+    if (*tasks > 1) plan->variant |= THREADS;
+    return preferred && !split_is_faster(handle, rows, *tasks, unit) ? MEG_FIT_BEST : MEG_FIT_ABLE;
+}
+
+/* ---- Tiers ---- */
+
+meg_fit meg_softmax_plan_rows(const meg_handle *handle, const meg_problem *problem,
+                              meg_plan *plan) {
+    const meg_rows *rows = &problem->rows;
+    if (is_f64(rows)) return MEG_FIT_NONE;
+    if (rows->count < FEW_ROWS && rows->length < MEG_SOFTMAX_LONG_ROW && rows->rank == 1 &&
+        is_f32(rows) && meg_rows_contiguous(rows)) {
+        plan->variant = MEG_SOFTMAX_ONE_BLOCK;
+        return MEG_FIT_BEST;
     }
-    return split_is_faster(handle, rows, plan) ? MEG_FIT_BEST : MEG_FIT_ABLE;
+    bound_tasks(handle, rows, plan);
+    chunk_along(rows, false, plan);
+    if (is_forward(rows) && rows->length >= MEG_SOFTMAX_LONG_ROW) plan->variant |= LONG;
+    return settle_tasks(handle, rows, !prefers_across(rows), plan);
+}
+
+meg_fit meg_softmax_plan_panels(const meg_handle *handle, const meg_problem *problem,
+                                meg_plan *plan) {
+    const meg_rows *rows = &problem->rows;
+    if (!is_f32(rows) || !meg_rows_interleaved(rows)) return MEG_FIT_NONE;
+    bound_tasks(handle, rows, plan);
+    if (!chunk_panels(rows, plan)) return MEG_FIT_NONE;
+    return settle_tasks(handle, rows, rows->extent[rows->rank - 1] >= PANEL_RUN, plan);
+}
+
+meg_fit meg_softmax_plan_columns(const meg_handle *handle, const meg_problem *problem,
+                                 meg_plan *plan) {
+    const meg_rows *rows = &problem->rows;
+    if (is_f64(rows)) return MEG_FIT_NONE;
+    bound_tasks(handle, rows, plan);
+    chunk_across(rows, false, plan);
+    return settle_tasks(handle, rows, prefers_across(rows), plan);
+}
+
+/* The tiers before this one give way wherever it is faster. */
+meg_fit meg_softmax_plan_split(const meg_handle *handle, const meg_problem *problem,
+                               meg_plan *plan) {
+    if (is_f64(&problem->rows) || !can_split(handle, &problem->rows)) return MEG_FIT_NONE;
+    plan_split(handle, &problem->rows, plan);
+    return MEG_FIT_BEST;
 }
 
 meg_softmax_job meg_softmax_job_of(const meg_handle *handle, const meg_problem *problem,
-                                   const meg_plan *plan) {
+                                   const meg_plan *plan, char *workspace) {
     const meg_cpu_kernels *kernels = meg_cpu_kernels_of(handle);
-    const int64_t *param = plan->param;
+    const meg_rows *rows = &problem->rows;
+    const int64_t *param = plan->param, piece = param[PIECE];
     return (meg_softmax_job){
         .problem = problem,
         .kernels = kernels,
-        .tiling = {&problem->rows, kernels->softmax->move, param[ACROSS], param[HEIGHT],
-                   param[LENGTH]},
+        .chunking = {rows, kernels->softmax->move, plan->variant & ACROSS, plan->variant & STAGED,
+                     param[HEIGHT], param[LENGTH]},
         .tasks = (int)param[TASKS],
-        .unit = share_unit(&problem->rows, plan),
+        .in_parts = plan->variant & PARTS,
+        /* In place, the output is in the cache already. */
+        .stream = (plan->variant & STREAM) && rows->operand[0].data != rows->operand[1].data,
         .band = param[BAND],
-        .piece = param[PIECE],
-        .pieces = param[PIECE] ? meg_ceil_div(problem->rows.length, param[PIECE]) : 0};
+        .buffers = param[BUFFER] ? (float *)(workspace + plan->offset[BUFFERS]) : NULL,
+        .buffer_floats = param[BUFFER],
+        .piece = piece,
+        .pieces = piece ? meg_ceil_div(rows->length, piece) : 0,
+        .partial_floats = piece ? (float *)(workspace + plan->offset[PARTIAL_FLOATS]) : NULL,
+        .partial_totals = piece ? (meg_total *)(workspace + plan->offset[PARTIAL_TOTALS]) : NULL};
 }
 
-meg_tile meg_softmax_share(const meg_softmax_job *job, int task) {
+/* Where a task's share of `total` begins, in multiples of `unit`. */
+static int64_t share_start(const meg_softmax_job *job, int64_t total, int64_t unit, int task) {
+    return meg_min(total, meg_cpu_share(meg_ceil_div(total, unit), job->tasks, task) * unit);
+}
+
+meg_chunk meg_softmax_share(const meg_softmax_job *job, int task) {
     const meg_rows *rows = &job->problem->rows;
-    if (job->tasks == 1) return (meg_tile){0, rows->count, 0, rows->length};
-    const int64_t units = meg_ceil_div(rows->count, job->unit);
-    const int64_t first = meg_cpu_share(units, job->tasks, task) * job->unit;
-    const int64_t last = meg_cpu_share(units, job->tasks, task + 1) * job->unit;
-    return (meg_tile){first, meg_min(last, rows->count) - first, 0, rows->length};
+    if (job->tasks == 1) return (meg_chunk){0, rows->count, 0, rows->length};
+    const int64_t unit = share_unit(job->chunking.across, job->in_parts);
+    const int64_t row = share_start(job, rows->count, unit, task);
+    return (meg_chunk){row, share_start(job, rows->count, unit, task + 1) - row, 0, rows->length};
+}
+
+meg_chunk meg_softmax_pieces(const meg_softmax_job *job, meg_chunk band, int task) {
+    const int64_t start = share_start(job, band.length, job->piece, task);
+    return (meg_chunk){band.row, band.rows, start,
+                       share_start(job, band.length, job->piece, task + 1) - start};
 }

@@ -1,8 +1,8 @@
-/* Moves matrices between a tensor of f32, f16 or bf16 and an f32 buffer, for cpu/tile.c. */
+/* Moves matrices between a tensor of f32, f16 or bf16 and an f32 buffer, for cpu/chunk.c. */
 #ifndef MEG_CPU_KERNELS_MOVE_H
 #define MEG_CPU_KERNELS_MOVE_H
 
-#include "cpu/tile.h"
+#include "cpu/chunk.h"
 
 MEG_INLINE vf32 vf_from_half(meg_dtype dtype, vu16 v) {
     return dtype == MEG_DTYPE_F16 ? vf_from_f16(v) : (vf32)(vh_widen(v) << 16);
@@ -48,12 +48,21 @@ MEG_INLINE void move_lanes(meg_dtype dtype, bool write, void *tensor, int64_t st
 MEG_INLINE void move_lines(meg_dtype dtype, bool write, meg_span span, float *buffer,
                            int64_t pitch) {
     const int64_t size = dtype == MEG_DTYPE_F32 ? 4 : 2, last = span.items - LANES;
+    /* Lines that follow each other are one stream. Otherwise each prefetches one further on. */
+    const int64_t lead = span.items >= 256 ? 1 : span.items >= 128 ? 2 : 4;
+    const bool apart = span.stride > 2 * span.items && span.lines > lead;
     for (int64_t l = 0; l < span.lines; l++) {
         char *tensor = span.data + l * span.stride * size;
         float *line = buffer + l * pitch;
         if (span.step == 1 && last >= 0) {
-            for (int64_t i = 0; i < last; i += LANES)
+            const int64_t far = !apart                  ? MEG_CHUNK_AHEAD
+                                : l + lead < span.lines ? lead * span.stride
+                                                        : 0;
+            for (int64_t i = 0; i < last; i += LANES) {
+                __builtin_prefetch(tensor + (far + i) * size);
                 move_vector(dtype, write, tensor + i * size, line + i);
+            }
+            __builtin_prefetch(tensor + (far + last) * size);
             move_vector(dtype, write, tensor + last * size, line + last);
             continue;
         }
@@ -66,8 +75,21 @@ MEG_INLINE void move_lines(meg_dtype dtype, bool write, meg_span span, float *bu
     }
 }
 
+/* Lines of adjacent floats that do not fill a vector. */
+MEG_INLINE void move_short_lines(bool write, meg_span span, float *buffer, int64_t pitch) {
+    float *tensor = (float *)span.data;
+    const int count = (int)span.items;
+    for (int64_t l = 0; l < span.lines; l++, tensor += span.stride, buffer += pitch) {
+        __builtin_prefetch(tensor + MEG_CHUNK_AHEAD);
+        vf_store_first(write ? tensor : buffer, vf_load_first(write ? buffer : tensor, count),
+                       count);
+    }
+}
+
 MEG_INLINE void move_any(bool write, const meg_span *span, float *buffer, int64_t pitch) {
-    if (span->dtype == MEG_DTYPE_F32)
+    if (span->dtype == MEG_DTYPE_F32 && span->step == 1 && span->items < LANES)
+        move_short_lines(write, *span, buffer, pitch);
+    else if (span->dtype == MEG_DTYPE_F32)
         move_lines(MEG_DTYPE_F32, write, *span, buffer, pitch);
     else if (span->dtype == MEG_DTYPE_F16)
         move_lines(MEG_DTYPE_F16, write, *span, buffer, pitch);
@@ -79,10 +101,12 @@ MEG_INLINE void move_any(bool write, const meg_span *span, float *buffer, int64_
  * two shuffles for each vector. */
 MEG_INLINE void move_quads(bool write, float *tensor, int64_t step, float *buffer, int64_t pitch) {
     vf32 v[4];
-    UNROLLED for (int k = 0; k < 4; k++) v[k] =
-        write ? vf_load(buffer + k * pitch) : vf_load_quads(tensor + k * step, 4 * step);
+    UNROLLED
+    for (int k = 0; k < 4; k++)
+        v[k] = write ? vf_load(buffer + k * pitch) : vf_load_quads(tensor + k * step, 4 * step);
     vf_transpose_quads(v);
-    UNROLLED for (int k = 0; k < 4; k++) {
+    UNROLLED
+    for (int k = 0; k < 4; k++) {
         if (write)
             vf_store_quads(tensor + k * step, 4 * step, v[k]);
         else

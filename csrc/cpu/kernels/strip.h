@@ -1,71 +1,71 @@
-/* How a kernel walks one strip of a view (cpu/tile.h): a row, or LANES rows side by side. `across`
- * is a constant at every use, so one kernel source serves both. */
+/* How a kernel walks a view (cpu/chunk.h) one strip at a time: a row, or LANES rows side by side.
+ * `across` is a constant at every use, and so are `vectors` and a `count` of WHOLE. */
 #ifndef MEG_CPU_KERNELS_STRIP_H
 #define MEG_CPU_KERNELS_STRIP_H
 
-#include "cpu/tile.h"
-
-typedef struct strip {
-    float *data;
-    int64_t stride; /* from one vector to the next */
-    const char *ahead;
-    int64_t ahead_bytes;
-} strip;
+#include "cpu/chunk.h"
 
 MEG_INLINE int64_t strip_count(bool across, int64_t rows) {
     return across ? (rows + LANES - 1) / LANES : rows;
 }
 
-/* How many elements of a row one vector holds. */
-MEG_INLINE int strip_elements(bool across) { return across ? 1 : LANES; }
-
-MEG_INLINE float *strip_data(bool across, const meg_view *view, int64_t index) {
-    return view->data + index * (across ? LANES : view->pitch);
-}
+/* Vectors in memory, `stride` floats apart. */
+typedef struct strip {
+    float *data;
+    int64_t stride;
+} strip;
 
 MEG_INLINE strip strip_of(bool across, const meg_view *view, int64_t index) {
-    strip s = {.data = strip_data(across, view, index), .stride = across ? view->pitch : LANES};
-    if (index < view->ahead.strips) {
-        s.ahead = view->ahead.data + index * view->ahead.strip_bytes;
-        s.ahead_bytes = view->ahead.vector_bytes;
-    } else {
-        s.ahead = (const char *)(s.data + (across ? 4 * MEG_TILE_LINE : MEG_TILE_AHEAD));
-        s.ahead_bytes = s.stride * (int64_t)sizeof *s.data;
-    }
-    return s;
+    return across ? (strip){view->data + index * LANES, view->pitch}
+                  : (strip){view->data + index * view->pitch, LANES};
 }
 
-MEG_INLINE void strip_prefetch(bool across, strip *s, int vectors) {
-    const int per_line = across ? 1 : MEG_TILE_LINE / LANES;
-    UNROLLED for (int k = 0; k < vectors; k += per_line)
-        __builtin_prefetch(s->ahead + k * s->ahead_bytes, 0, 2);
-    s->ahead += vectors * s->ahead_bytes;
+MEG_INLINE strip adjacent(float *data) { return (strip){data, LANES}; }
+
+MEG_INLINE strip strip_from(strip s, int64_t vector) {
+    return (strip){s.data + vector * s.stride, s.stride};
 }
 
-/* A count of WHOLE is known to be LANES, and needs no mask. */
+/* A group is `vectors` vectors with a `count` of WHOLE, or the first `count` lanes of one. */
 enum { WHOLE = -1 };
 
-MEG_INLINE vf32 strip_load(const float *from, int count) {
-    return count == WHOLE ? vf_load(from) : vf_load_first(from, count);
+MEG_INLINE void load_group(strip from, vf32 *v, int vectors, int count) {
+    UNROLLED
+    for (int k = 0; k < vectors; k++)
+        v[k] =
+            count == WHOLE ? vf_load(from.data + k * from.stride) : vf_load_first(from.data, count);
 }
 
-MEG_INLINE void strip_store(float *to, vf32 v, int count) {
-    if (count == WHOLE)
-        vf_store(to, v);
-    else
-        vf_store_first(to, v, count);
+MEG_INLINE void store_group(strip to, const vf32 *v, int vectors, int count) {
+    if (count != WHOLE) {
+        vf_store_first(to.data, v[0], count);
+        return;
+    }
+    UNROLLED
+    for (int k = 0; k < vectors; k++)
+        vf_store(to.data + k * to.stride, v[k]);
 }
 
-/* Reads what an array with one value for each row has for a strip. */
-MEG_INLINE vf32 strip_value(bool across, const float *values, int64_t index) {
-    return across ? vf_load(values + index * LANES) : vf_set(values[index]);
+/* The next address to prefetch, and how far it moves with each vector. */
+typedef struct ahead {
+    const char *data;
+    int64_t bytes;
+} ahead;
+
+/* A strip with nothing else to prefetch runs ahead of itself. */
+MEG_INLINE ahead ahead_of(bool across, const meg_view *view, int64_t index) {
+    if (index < view->ahead.strips)
+        return (ahead){view->ahead.data + index * view->ahead.strip_bytes,
+                       view->ahead.vector_bytes};
+    return (ahead){(const char *)strip_of(across, view, index).data + view->ahead.own_bytes,
+                   across ? 0 : sizeof(vf32)};
 }
 
-MEG_INLINE void strip_set_value(bool across, float *values, int64_t index, vf32 v) {
-    if (across)
-        vf_store(values + index * LANES, v);
-    else
-        values[index] = v[0];
+MEG_INLINE void prefetch_group(bool across, ahead *a, int vectors) {
+    UNROLLED
+    for (int k = 0; k < vectors; k += across ? 1 : MEG_CHUNK_LINE / LANES)
+        __builtin_prefetch(a->data + k * a->bytes);
+    a->data += vectors * a->bytes;
 }
 
 #endif

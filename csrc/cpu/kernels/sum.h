@@ -8,7 +8,7 @@
 #include "math/inline.h"
 
 /* Vectors are added eight at a time, which makes the branches on the count cheap. */
-enum { SUM_GROUP = 8 };
+enum { SUM_LEVELS = 3, SUM_GROUP = 1 << SUM_LEVELS };
 
 /* Only `count` needs to start at 0. */
 typedef struct vsum {
@@ -20,14 +20,19 @@ MEG_INLINE vf32 vsum_join(bool across, vf32 left, vf32 right) {
     return across ? left + right : vf_add_pairs(left, right);
 }
 
-MEG_INLINE vf32 vsum_group(bool across, const vf32 v[SUM_GROUP]) {
-    return vsum_join(
-        across, vsum_join(across, vsum_join(across, v[0], v[1]), vsum_join(across, v[2], v[3])),
-        vsum_join(across, vsum_join(across, v[4], v[5]), vsum_join(across, v[6], v[7])));
+/* Joins a constant power of two of vectors, up to 16, and overwrites them. */
+MEG_INLINE vf32 vsum_tree(bool across, vf32 *v, int count) {
+    UNROLLED
+    for (int level = 1; level <= 4; level++) {
+        UNROLLED
+        for (int k = 0; k < count >> level; k++)
+            v[k] = vsum_join(across, v[2 * k], v[2 * k + 1]);
+    }
+    return v[0];
 }
 
-MEG_INLINE void vsum_add(bool across, vsum *sum, const vf32 v[SUM_GROUP]) {
-    vf32 item = vsum_group(across, v);
+MEG_INLINE void vsum_add(bool across, vsum *sum, vf32 v[SUM_GROUP]) {
+    vf32 item = vsum_tree(across, v, SUM_GROUP);
     int k = 0;
     for (uint64_t carry = sum->count++; carry & 1; carry >>= 1)
         item = vsum_join(across, sum->level[k++], item);
@@ -35,9 +40,9 @@ MEG_INLINE void vsum_add(bool across, vsum *sum, const vf32 v[SUM_GROUP]) {
 }
 
 /* Ends the stream with a group that is padded with zeros. Along a row, every lane gets the sum. */
-MEG_INLINE vf32 vsum_result(bool across, const vsum *sum, const vf32 last[SUM_GROUP]) {
+MEG_INLINE vf32 vsum_result(bool across, const vsum *sum, vf32 last[SUM_GROUP]) {
     const vf32 zero = {0};
-    vf32 total = vsum_group(across, last);
+    vf32 total = vsum_tree(across, last, SUM_GROUP);
     int k = 0;
     for (uint64_t rest = sum->count; rest; rest >>= 1, k++)
         total = rest & 1 ? vsum_join(across, sum->level[k], total) : vsum_join(across, total, zero);

@@ -27,18 +27,23 @@ MEG_INLINE void vtally_add(vtally *tally, vf32 weight) {
 }
 
 /* A meg_total in each lane, with `low` below 2^20. It holds 2047 weights, or a tally's worth from
- * each of 16 lanes. `poison` is NaN if a weight was, and otherwise 0. */
+ * each of 16 lanes. */
 typedef struct vtotal {
     vu32 high, low;
-    vf32 poison;
 } vtotal;
 
-MEG_INLINE void vtotal_add(vtotal *total, vtally tally) {
-    const vu32 coarse = (vu32)tally.coarse - meg_f32_bits(TALLY_START);
-    const vi32 fine = (vi32)(total->low + tally.fine);
-    total->high += (coarse << (24 - MEG_TOTAL_LOW_BITS)) + (vu32)(fine >> MEG_TOTAL_LOW_BITS);
-    total->low = (vu32)fine & MEG_TOTAL_LOW_MASK;
-    total->poison += tally.coarse * 0;
+MEG_INLINE vtotal vtotal_add(vtotal total, vtally tally) {
+    const vu32 coarse = ((vu32)tally.coarse - meg_f32_bits(TALLY_START))
+                        << (24 - MEG_TOTAL_LOW_BITS);
+    const vi32 fine = (vi32)(total.low + tally.fine);
+    return (vtotal){total.high + coarse + (vu32)(fine >> MEG_TOTAL_LOW_BITS),
+                    (vu32)fine & MEG_TOTAL_LOW_MASK};
+}
+
+/* Moves a tally into a total. The tally still remembers a NaN. */
+MEG_INLINE void vtally_empty(vtally *tally, vtotal *total) {
+    *total = vtotal_add(*total, *tally);
+    *tally = (vtally){tally->coarse * 0 + TALLY_START, {0}};
 }
 
 /* meg_total_to_f32. */
@@ -48,8 +53,7 @@ MEG_INLINE vf32 vtotal_to_f32(vtotal total) {
 
 /* The sum of a tally's lanes, if none is NaN. */
 MEG_INLINE meg_total vtally_reduce(vtally tally) {
-    vtotal lanes = {0};
-    vtotal_add(&lanes, tally);
+    const vtotal lanes = vtotal_add((vtotal){0}, tally);
     return (meg_total){(int32_t)vu_reduce_add(lanes.high), vu_reduce_add(lanes.low)};
 }
 

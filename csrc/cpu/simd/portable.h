@@ -16,15 +16,21 @@ typedef int32_t vmask __attribute__((vector_size(4 * LANES)));
 
 #include "cpu/simd/vocabulary.h"
 
-MEG_INLINE vf32 vf_load_first(const float *from, int count) {
+/* A copy of a loop over lanes at each use would only lengthen the build. */
+#define BY_LANE __attribute__((noinline, unused)) static
+
+BY_LANE vf32 load_by_lane(const float *from, int count) {
     vf32 v = {0};
     memcpy(&v, from, (size_t)count * sizeof *from);
     return v;
 }
 
-MEG_INLINE void vf_store_first(float *to, vf32 v, int count) {
+BY_LANE void store_by_lane(float *to, vf32 v, int count) {
     memcpy(to, &v, (size_t)count * sizeof *to);
 }
+
+MEG_INLINE vf32 vf_load_first(const float *from, int count) { return load_by_lane(from, count); }
+MEG_INLINE void vf_store_first(float *to, vf32 v, int count) { store_by_lane(to, v, count); }
 
 MEG_INLINE void vf_stream(float *to, vf32 v) { vf_store(to, v); }
 MEG_INLINE void vf_stream_fence(void) {}
@@ -56,11 +62,7 @@ MEG_INLINE vf32 vf_select(vmask mask, vf32 if_true, vf32 if_false) {
     return (vf32)((mask & (vi32)if_true) | (~mask & (vi32)if_false));
 }
 
-/* Where fmaf is a call, a copy of this loop at each use would only lengthen the build. */
-#ifndef FP_FAST_FMAF
-__attribute__((noinline))
-#endif
-static vf32 fma_by_lane(vf32 a, vf32 b, vf32 c) {
+BY_LANE vf32 fma_by_lane(vf32 a, vf32 b, vf32 c) {
     for (int i = 0; i < LANES; i++)
         a[i] = fmaf(a[i], b[i], c[i]);
     return a;
@@ -75,27 +77,30 @@ MEG_INLINE vf32 vf_scale_or_zero(vmask keep, vf32 v, vf32 k, vf32 shifted) {
 }
 
 /* Floats from 2^23 on are integers, so adding that much rounds a smaller one. */
-MEG_INLINE vi32 vf_round_to_int(vf32 v) {
+BY_LANE vi32 round_by_lane(vf32 v) {
     const vf32 size = (vf32)((vi32)v & INT32_MAX);
     const vf32 magic = (vf32)(((vi32)v & INT32_MIN) | (vi32)vf_set(0x1p23f));
     const vf32 rounded = vf_select(size < 0x1p23f, v + magic - magic, v);
     return __builtin_convertvector(vf_select(size < 0x1p31f, rounded, vf_set(0)), vi32);
 }
 
-MEG_INLINE vf32 vf_from_f16(vu16 v) {
+BY_LANE vf32 widen_by_lane(vu16 v) {
     vf32 wide = {0};
     for (int i = 0; i < LANES; i++)
         wide[i] = meg_f16_to_f32(v[i]);
     return wide;
 }
 
-MEG_INLINE vu16 vf_to_f16(vf32 v) {
+BY_LANE vu16 narrow_by_lane(vf32 v) {
     vu16 narrow = {0};
     for (int i = 0; i < LANES; i++)
         narrow[i] = meg_f32_to_f16(v[i]);
     return narrow;
 }
 
+MEG_INLINE vi32 vf_round_to_int(vf32 v) { return round_by_lane(v); }
+MEG_INLINE vf32 vf_from_f16(vu16 v) { return widen_by_lane(v); }
+MEG_INLINE vu16 vf_to_f16(vf32 v) { return narrow_by_lane(v); }
 MEG_INLINE vu32 vh_widen(vu16 v) { return __builtin_convertvector(v, vu32); }
 MEG_INLINE vu16 vh_narrow(vu32 v) { return __builtin_convertvector(v, vu16); }
 

@@ -16,6 +16,8 @@ typedef uint16_t vu16 __attribute__((vector_size(2 * LANES)));
 
 /* Goes before a short loop over an array of vectors, so that the array stays in registers. */
 #define UNROLLED _Pragma("GCC unroll 8")
+/* Goes before a loop that runs too few times to be worth the code. */
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
 
 /* ---- Memory ---- */
 

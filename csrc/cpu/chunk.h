@@ -2,16 +2,16 @@
  * Where the operand is already such a matrix the kernel works on it directly; otherwise the part is
  * staged in a buffer that stays in the first-level cache. So arithmetic is written once, for f32,
  * and every load and store step is here. */
-#ifndef MEG_CPU_TILE_H
-#define MEG_CPU_TILE_H
+#ifndef MEG_CPU_CHUNK_H
+#define MEG_CPU_CHUNK_H
 
 #include "core/rows.h"
 
 /* The most lanes that any instruction set has, and the floats in a cache line. */
-enum { MEG_TILE_LINE = 16 };
+enum { MEG_CHUNK_LINE = 16 };
 
 /* How many floats ahead a stream is prefetched. */
-enum { MEG_TILE_AHEAD = 512 };
+enum { MEG_CHUNK_AHEAD = 1024 };
 
 /* A matrix in a tensor. Item i of line l is `l * stride + i * step` elements from `data`. */
 typedef struct meg_span {
@@ -32,49 +32,52 @@ typedef struct meg_move_kernels {
 } meg_move_kernels;
 
 /* Elements `start` to `start + length` of rows `row` to `row + rows`. */
-typedef struct meg_tile {
+typedef struct meg_chunk {
     int64_t row, rows, start, length;
-} meg_tile;
+} meg_chunk;
 
 /* Vectors lie along a row, or across neighbouring rows. A kernel takes one strip at a time: a row
  * in the first case, and as many rows as there are lanes in the second. */
-typedef struct meg_tiling {
+typedef struct meg_chunking {
     const meg_rows *rows;
     const meg_move_kernels *move;
     bool across;
-    int64_t height, length; /* the most rows of a tile, and the most elements of each */
-} meg_tiling;
+    bool staged;            /* or else every operand is f32, and dense along the vectors */
+    int64_t height, length; /* the most rows of a chunk, and the most elements of each */
+} meg_chunking;
 
 /* Element i of row r is data[r * pitch + i], or across rows data[i * pitch + r], where the rows are
  * padded to whole strips. */
 typedef struct meg_view {
     float *data;
     int64_t pitch;
-    bool staged;
     /* Memory that will be needed soon, to prefetch under the kernel's arithmetic: one address for
      * each vector of the first `strips` strips. */
     struct {
         const char *data;
-        int64_t strips, strip_bytes, vector_bytes;
+        int64_t strips, strip_bytes, vector_bytes, own_bytes;
     } ahead;
 } meg_view;
 
-/* The pitch of a staged line of `items`: an odd number of cache lines, which spreads a column over
- * all the cache's sets. */
-MEG_INLINE int64_t meg_tile_pitch(int64_t items) {
-    return (items + MEG_TILE_LINE - 1) / MEG_TILE_LINE * MEG_TILE_LINE | MEG_TILE_LINE;
+/* The pitch of a staged line of `items`, in whole cache lines. More than four are made an odd
+ * number, which spreads a column over all the cache's sets. */
+MEG_INLINE int64_t meg_chunk_pitch(int64_t items) {
+    const int64_t floats = (items + MEG_CHUNK_LINE - 1) & -MEG_CHUNK_LINE;
+    return floats > 4 * MEG_CHUNK_LINE ? floats | MEG_CHUNK_LINE : floats;
 }
 
-/* The first tile of a region. */
-meg_tile meg_tile_first(const meg_tiling *tiling, const meg_tile *region);
-/* The tile after `tile`: the next rows, or else the next elements. It has no rows at the end. */
-meg_tile meg_tile_next(const meg_tiling *tiling, const meg_tile *region, const meg_tile *tile);
+/* The first chunk of a region. */
+meg_chunk meg_chunk_first(const meg_chunking *chunking, const meg_chunk *region);
+/* The chunk after `chunk`: the next rows, or else the next elements. It has no rows at the end. */
+meg_chunk meg_chunk_next(const meg_chunking *chunking, const meg_chunk *region,
+                         const meg_chunk *chunk);
 
-/* Makes a view of an input, and fills `buffer` if it is staged. `next` is the tile to prefetch. */
-void meg_tile_read(const meg_tiling *tiling, int operand, const meg_tile *tile,
-                   const meg_tile *next, float *buffer, meg_view *view);
-/* Makes a view of the output. Once a kernel has filled it, meg_tile_write finishes the job. */
-void meg_tile_output(const meg_tiling *tiling, const meg_tile *tile, float *buffer, meg_view *view);
-void meg_tile_write(const meg_tiling *tiling, const meg_tile *tile, const meg_view *view);
+/* Makes a view of an input, and fills `buffer` if it is staged. `next` is the chunk to prefetch. */
+void meg_chunk_read(const meg_chunking *chunking, int operand, const meg_chunk *chunk,
+                    const meg_chunk *next, float *buffer, meg_view *view);
+/* Makes a view of the output. Once a kernel has filled it, meg_chunk_write finishes the job. */
+void meg_chunk_output(const meg_chunking *chunking, const meg_chunk *chunk, float *buffer,
+                      meg_view *view);
+void meg_chunk_write(const meg_chunking *chunking, const meg_chunk *chunk, const meg_view *view);
 
 #endif

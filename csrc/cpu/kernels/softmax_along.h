@@ -1,0 +1,203 @@
+/* Softmax with vectors along the rows of a block, for rows of any length.
+ *
+ * Of the three passes over a row, finding the maximum and finishing only move memory, and weighing
+ * only computes. So one loop runs all three, on different rows: memory streams evenly under the
+ * arithmetic, and a row's reductions hide behind the work on its neighbours. */
+#ifndef MEG_CPU_KERNELS_SOFTMAX_ALONG_H
+#define MEG_CPU_KERNELS_SOFTMAX_ALONG_H
+
+#include "cpu/kernels/softmax_steps.h"
+
+/* One trip along up to three rows. */
+typedef struct sweep {
+    float *next;     /* the input whose maximum is found */
+    float *x, *kept; /* the input that is weighed, and its output */
+    float *previous; /* the output that is finished */
+    ahead x_ahead, y_ahead;
+    vf32 next_max, max, factor;
+    vtally tally;
+    meg_total total;
+    bool has_nan;
+} sweep;
+
+MEG_INLINE sweep sweep_of(const meg_softmax_block *block, int64_t row, int64_t lag) {
+    const meg_view *x = &block->operand[0], *y = &block->operand[1];
+    return (sweep){.next = strip_of(false, x, row + lag).data,
+                   .x = strip_of(false, x, row).data,
+                   .kept = strip_of(false, y, row).data,
+                   .previous = strip_of(false, y, row - lag).data,
+                   .x_ahead = ahead_of(false, x, row),
+                   .y_ahead = ahead_of(false, y, row),
+                   .next_max = vf_set(-INFINITY)};
+}
+
+MEG_INLINE void sweep_group(sweep *s, steps does, int64_t i, int vectors, int count) {
+    if (does.find_max)
+        s->next_max = raise_max(does, s->next_max, adjacent(s->next + i), vectors, count);
+    if (does.weigh) {
+        prefetch_group(false, &s->x_ahead, vectors);
+        prefetch_group(false, &s->y_ahead, vectors);
+        weigh_group(does, adjacent(s->x + i), adjacent(s->kept + i), &s->max, &s->tally, 0, vectors,
+                    count);
+    }
+    if (does.finish) finish_group(does, adjacent(s->previous + i), s->factor, vectors, count);
+}
+
+/* Takes no more elements than a tally holds. */
+MEG_INLINE void sweep_between(sweep *s, steps does, int64_t i, int64_t end) {
+    s->tally = vtally_zero();
+    for (; i + EXP_GROUP * LANES <= end; i += EXP_GROUP * LANES)
+        sweep_group(s, does, i, EXP_GROUP, WHOLE);
+    NOT_UNROLLED
+    for (; i + LANES <= end; i += LANES)
+        sweep_group(s, does, i, 1, WHOLE);
+    if (i < end) sweep_group(s, does, i, 1, (int)(end - i));
+    if (!does.weigh || !does.tally) return;
+    s->total = meg_total_add(s->total, vtally_reduce(s->tally));
+    s->has_nan |= vm_any(vf_is_nan(s->tally.coarse));
+}
+
+/* A long row begins with a partial vector, so that no store straddles two cache lines. */
+MEG_INLINE void sweep_row(sweep *s, steps does, int64_t length) {
+    const int64_t most = does.weigh ? TALLY_WEIGHTS * LANES : length;
+    const float *aligned = does.weigh ? s->kept : does.finish ? s->previous : s->next;
+    const int64_t head = (int64_t)(-(uintptr_t)aligned / sizeof *aligned % LANES);
+    int64_t end = length >= MEG_SOFTMAX_LONG_ROW && head ? head : meg_min(length, most);
+    for (int64_t i = 0; i < length; i = end, end += meg_min(length - end, most))
+        sweep_between(s, does, i, end);
+}
+
+/* ---- One pass on one row ---- */
+
+__attribute__((noinline)) static float along_max(const meg_softmax_block *block, int64_t row) {
+    steps does = steps_of(block);
+    sweep s = sweep_of(block, row, 0);
+    does.find_max = true;
+    sweep_row(&s, does, block->length);
+    return vf_reduce_max(s.next_max);
+}
+
+/* Adds to `total` unless it is NULL, and says whether a weight was NaN. */
+__attribute__((noinline)) static bool along_weigh(const meg_softmax_block *block, int64_t row,
+                                                  float max, meg_total *total) {
+    steps does = steps_of(block);
+    sweep s = sweep_of(block, row, 0);
+    s.max = vf_set(max);
+    does.weigh = true;
+    does.tally = total != NULL;
+    if (steps_are_usual(does))
+        sweep_row(&s, usual(does), block->length);
+    else
+        sweep_row(&s, does, block->length);
+    if (total) *total = meg_total_add(*total, s.total);
+    return s.has_nan;
+}
+
+__attribute__((noinline)) static void along_finish(const meg_softmax_block *block, int64_t row,
+                                                   float factor) {
+    steps does = steps_of(block);
+    sweep s = sweep_of(block, row, 0);
+    s.factor = vf_set(factor);
+    does.finish = true;
+    sweep_row(&s, does, block->length);
+}
+
+static void along_pass(const meg_softmax_block *block, meg_softmax_pass pass,
+                       meg_softmax_stats stats) {
+    for (int64_t row = 0; row < block->rows; row++) {
+        float *max = &stats.max[row];
+        if (pass == MEG_SOFTMAX_FIND_MAX) {
+            const float found = along_max(block, row);
+            if (found > *max) *max = found;
+        } else if (pass == MEG_SOFTMAX_WEIGH) {
+            if (along_weigh(block, row, *max, &stats.total[row])) *max = NAN;
+        } else {
+            if (block->staged) along_weigh(block, row, *max, NULL);
+            along_finish(block, row, stats.factor[row]);
+        }
+    }
+}
+
+/* ---- All passes ---- */
+
+/* What is known of the rows in flight, by their index modulo 4. The passes are `lag` rows apart: 1
+ * for long rows, to stay in the cache, and otherwise 2, so that none waits for a reduction. */
+typedef struct along_pipeline {
+    int64_t lag;
+    float max[4], factor[4];
+} along_pipeline;
+
+/* Sweeps each row that has a neighbour `lag` away on both sides. */
+MEG_INLINE void along_fused(const meg_softmax_block *shared, steps does, bool any_length,
+                            along_pipeline *p) {
+    /* No store can change a copy, so it stays in registers. */
+    const meg_softmax_block copy = *shared, *block = &copy;
+    const int64_t lag = p->lag;
+    does.find_max = does.weigh = does.finish = true;
+    for (int64_t row = lag; row < block->rows - lag; row++) {
+        sweep s = sweep_of(block, row, lag);
+        s.max = vf_set(p->max[row & 3]);
+        s.factor = vf_set(p->factor[(row - lag) & 3]);
+        if (any_length)
+            sweep_row(&s, does, block->length);
+        else
+            sweep_between(&s, does, 0, block->length);
+        p->max[(row + lag) & 3] = vf_reduce_max(s.next_max);
+        p->factor[row & 3] = s.has_nan ? NAN : meg_softmax_factor(s.total, does.log);
+    }
+}
+
+__attribute__((noinline)) static void along_middle(const meg_softmax_block *block,
+                                                   along_pipeline *p) {
+    const steps does = steps_of(block);
+    if (!steps_are_usual(does))
+        along_fused(block, does, true, p);
+    else if (p->lag == 1)
+        along_fused(block, usual(does), true, p);
+    else
+        along_fused(block, usual(does), false, p);
+}
+
+/* Rows that fit one vector stay in a register. */
+static void along_single_vectors(const meg_softmax_block *block) {
+    const steps does = steps_of(block);
+    const int count = (int)block->length;
+    for (int64_t row = 0; row < block->rows; row++) {
+        vf32 d;
+        load_logits(does, strip_of(false, &block->operand[0], row), &d, 1, count);
+        d -= vf_reduce_max(d);
+        vf32 weight = d;
+        vtally tally = vtally_zero();
+        vf_weights(&weight, 1);
+        vtally_add(&tally, weight);
+        const float factor =
+            vm_any(vf_is_nan(weight)) ? NAN : meg_softmax_factor(vtally_reduce(tally), does.log);
+        vf_store_first(strip_of(false, &block->operand[1], row).data,
+                       does.log ? d - factor : weight * factor, count);
+    }
+}
+
+static void along_whole(const meg_softmax_block *block) {
+    if (block->length <= LANES) {
+        along_single_vectors(block);
+        return;
+    }
+    const bool is_long = block->length >= MEG_SOFTMAX_LONG_ROW;
+    const int64_t rows = block->rows, lag = is_long || rows <= 2 ? 1 : 2;
+    along_pipeline p = {.lag = lag};
+    for (int64_t row = -lag; row < rows + lag; row++) {
+        if (row == lag && row < rows - lag) {
+            along_middle(block, &p);
+            row = rows - lag;
+        }
+        if (row + lag < rows) p.max[(row + lag) & 3] = along_max(block, row + lag);
+        if (row >= 0 && row < rows) {
+            meg_total total = {0, 0};
+            const bool has_nan = along_weigh(block, row, p.max[row & 3], &total);
+            p.factor[row & 3] = has_nan ? NAN : meg_softmax_factor(total, block->log);
+        }
+        if (row >= lag) along_finish(block, row - lag, p.factor[(row - lag) & 3]);
+    }
+}
+
+#endif

@@ -1,0 +1,100 @@
+/* The steps of softmax on a group of up to EXP_GROUP vectors, which its three kernels share. */
+#ifndef MEG_CPU_KERNELS_SOFTMAX_STEPS_H
+#define MEG_CPU_KERNELS_SOFTMAX_STEPS_H
+
+#include "cpu/kernels/exp.h"
+#include "cpu/kernels/strip.h"
+#include "cpu/kernels/total.h"
+#include "cpu/softmax.h"
+
+/* What a loop does. A field that is not a constant is tested once for each group, and always goes
+ * the same way. All those tests cost about 12% on Zen 3, and far less to compile than a loop for
+ * each choice; the usual options get a loop without them. */
+typedef struct steps {
+    bool find_max, weigh, finish;
+    bool tally, log, scaled;
+    float scale;
+} steps;
+
+/* The block's options, and no pass yet. */
+MEG_INLINE steps steps_of(const meg_softmax_block *block) {
+    return (steps){
+        .tally = true, .log = block->log, .scaled = block->scale != 1, .scale = block->scale};
+}
+
+MEG_INLINE bool steps_are_usual(steps does) { return does.tally && !does.log && !does.scaled; }
+
+/* The same passes, with the usual options as constants. */
+MEG_INLINE steps usual(steps does) {
+    return (steps){does.find_max, does.weigh, does.finish, .tally = true};
+}
+
+/* Lanes past `count` get -inf, which weighs nothing. */
+MEG_INLINE void load_logits(steps does, strip x, vf32 *z, int vectors, int count) {
+    load_group(x, z, vectors, count);
+    if (does.scaled) {
+        UNROLLED
+        for (int k = 0; k < vectors; k++)
+            z[k] *= does.scale;
+    }
+    if (count != WHOLE) z[0] = vf_select(vm_first(count), z[0], vf_set(-INFINITY));
+}
+
+MEG_INLINE vf32 raise_max(steps does, vf32 max, strip x, int vectors, int count) {
+    vf32 z[EXP_GROUP];
+    load_logits(does, x, z, vectors, count);
+    UNROLLED
+    for (int k = 1; k < vectors; k++)
+        z[0] = vf_max(z[0], z[k]);
+    return vf_max(max, z[0]);
+}
+
+/* Keeps what finishing needs: the weights, or for log the differences from the maximum.
+ *
+ * Here and below, vector k has its rows' statistics at index `k * apart`: the vectors of a group
+ * are of the same rows (0) or of neighbouring ones (1). */
+MEG_INLINE void weigh_group(steps does, strip x, strip kept, const vf32 *max, vtally *tally,
+                            int apart, int vectors, int count) {
+    vf32 v[EXP_GROUP];
+    load_logits(does, x, v, vectors, count);
+    UNROLLED
+    for (int k = 0; k < vectors; k++)
+        v[k] -= max[k * apart];
+    if (does.log) store_group(kept, v, vectors, count);
+    if (does.log && !does.tally) return;
+    vf_weights(v, vectors);
+    if (!does.log) store_group(kept, v, vectors, count);
+    if (!does.tally) return;
+    UNROLLED
+    for (int k = 0; k < vectors; k++)
+        vtally_add(&tally[k * apart], v[k]);
+}
+
+MEG_INLINE void load_finished(steps does, strip kept, const vf32 *factor, int apart, vf32 *y,
+                              int vectors, int count) {
+    load_group(kept, y, vectors, count);
+    if (does.log) {
+        UNROLLED
+        for (int k = 0; k < vectors; k++)
+            y[k] -= factor[k * apart];
+    } else {
+        UNROLLED
+        for (int k = 0; k < vectors; k++)
+            y[k] *= factor[k * apart];
+    }
+}
+
+MEG_INLINE void finish_group(steps does, strip kept, vf32 factor, int vectors, int count) {
+    vf32 y[EXP_GROUP];
+    load_finished(does, kept, &factor, 0, y, vectors, count);
+    store_group(kept, y, vectors, count);
+}
+
+/* meg_softmax_factor in each lane, of a total and one more tally; NaN where that is. */
+MEG_INLINE vf32 lane_factors(vtotal earlier, vtally tally, bool log) {
+    const vf32 total = vtotal_to_f32(vtotal_add(earlier, tally));
+    const vf32 factor = log ? vf_log(total * (1 / MEG_WEIGHT_UNIT)) : 1 / total;
+    return vf_fma(tally.coarse, vf_set(0), factor);
+}
+
+#endif
