@@ -7,8 +7,6 @@
 
 #include "core/rows.h"
 
-#define meg_tile meg_cpu_tile
-
 /* The most lanes that any instruction set has, and the floats in a cache line. */
 enum { MEG_CHUNK_LINE = 16 };
 
