@@ -1,5 +1,7 @@
 #include "cpu/chunk.h"
 
+#include "math/cast.h"
+
 /* Lines that are a multiple of this apart share their cache sets, so a prefetched chunk would evict
  * itself. */
 enum { ALIASING_BYTES = 32768 };
@@ -7,7 +9,7 @@ enum { ALIASING_BYTES = 32768 };
 /* A 16-bit matrix that vectors cannot take as it is goes through an f32 one of this size. */
 enum { PIVOT_FLOATS = 1024, PIVOT_LINES = 64 };
 
-static int64_t size_of(meg_dtype dtype) { return dtype == MEG_DTYPE_F32 ? 4 : 2; }
+static int64_t size_of(meg_dtype dtype) { return dtype == MEG_DTYPE_F32 ? 4 : meg_size_of(dtype); }
 
 static char *address(const meg_span *span, int64_t line, int64_t item) {
     return span->data + (line * span->stride + item * span->step) * size_of(span->dtype);
@@ -75,6 +77,21 @@ static void move(const meg_move_kernels *kernels, const meg_span *span, float *b
         transpose_halves(kernels, span, buffer, pitch, write);
 }
 
+/* For the dtypes that vectors do not load. */
+static void convert(meg_format format, const meg_span *span, float *buffer, int64_t pitch,
+                    bool write) {
+    const int size = meg_size_of(format.dtype);
+    for (int64_t line = 0; line < span->lines; line++, buffer += pitch) {
+        char *element = address(span, line, 0);
+        for (int64_t i = 0; i < span->items; i++, element += span->step * size) {
+            if (write)
+                meg_store_bits(size, element, meg_encode(format, buffer[i]));
+            else
+                buffer[i] = (float)meg_decode(format, meg_load_bits(size, element));
+        }
+    }
+}
+
 /* How many of `most` rows from `row` on are evenly spaced, being on one last batch dimension. */
 static int64_t run_of(const meg_rows *rows, int64_t row, int64_t most) {
     const int64_t extent = rows->extent[rows->rank - 1];
@@ -97,7 +114,10 @@ static void move_chunk(const meg_chunking *chunking, int operand, meg_chunk chun
     for (float *buffer = view->data; chunk.rows > 0;) {
         const meg_span span = span_of(chunking, operand, &chunk);
         const int64_t run = chunking->across ? span.items : span.lines;
-        move(chunking->move, &span, buffer, view->pitch, write);
+        if (span.dtype == MEG_DTYPE_F64 || meg_kind_of(span.dtype) == MEG_KIND_QUANTISED)
+            convert(*chunking->format[operand > 0], &span, buffer, view->pitch, write);
+        else
+            move(chunking->move, &span, buffer, view->pitch, write);
         buffer += chunking->across ? run : run * view->pitch;
         chunk.row += run;
         chunk.rows -= run;

@@ -1,10 +1,11 @@
-/* Shows a part of a float operand to a kernel as an f32 matrix, whatever its dtype and strides.
- * Where the operand is already such a matrix the kernel works on it directly; otherwise the part is
- * staged in a buffer that stays in the first-level cache. So arithmetic is written once, for f32,
- * and every load and store step is here. */
+/* Shows a part of a float or quantised operand to a kernel as an f32 matrix, whatever its dtype and
+ * strides. Where the operand is already such a matrix the kernel works on it directly; otherwise
+ * the part is staged in a buffer that stays in the first-level cache. So arithmetic is written
+ * once, for f32, and every load and store step is here. */
 #ifndef MEG_CPU_CHUNK_H
 #define MEG_CPU_CHUNK_H
 
+#include "core/dtype.h"
 #include "core/rows.h"
 
 /* The most lanes that any instruction set has, and the floats in a cache line. */
@@ -42,8 +43,9 @@ typedef struct meg_chunking {
     const meg_rows *rows;
     const meg_move_kernels *move;
     bool across;
-    bool staged;            /* or else every operand is f32, and dense along the vectors */
-    int64_t height, length; /* the most rows of a chunk, and the most elements of each */
+    bool staged;                 /* or else every operand is f32, and dense along the vectors */
+    int64_t height, length;      /* the most rows of a chunk, and the most elements of each */
+    const meg_format *format[2]; /* read only for an operand that is quantised or f64 */
 } meg_chunking;
 
 /* Element i of row r is data[r * pitch + i], or across rows data[i * pitch + r], where the rows are

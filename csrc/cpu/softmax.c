@@ -154,3 +154,5 @@ static const meg_tier split_tier = {"split", meg_softmax_plan_split, run_split};
 
 const meg_tier *const meg_cpu_softmax_tiers[] = {&rows_tier,  &panels_tier,         &columns_tier,
                                                  &split_tier, &meg_cpu_softmax_f64, NULL};
+const meg_tier *const meg_cpu_softmax_quantised_tiers[] = {&rows_tier, &columns_tier, &split_tier,
+                                                           NULL};

@@ -72,8 +72,14 @@ enum {
 };
 
 static bool is_forward(const meg_rows *rows) { return rows->operands == 2; }
-static bool is_f32(const meg_rows *rows) { return rows->operand[0].dtype == MEG_DTYPE_F32; }
-static bool is_f64(const meg_rows *rows) { return rows->operand[0].dtype == MEG_DTYPE_F64; }
+
+/* Only quantised softmax has operands of two dtypes, and its tiers stage them. */
+static bool all_are(const meg_rows *rows, meg_dtype dtype) {
+    return rows->operand[0].dtype == dtype && rows->operand[1].dtype == dtype;
+}
+
+static bool is_f32(const meg_rows *rows) { return all_are(rows, MEG_DTYPE_F32); }
+static bool is_f64(const meg_rows *rows) { return all_are(rows, MEG_DTYPE_F64); }
 static int64_t elements_of(const meg_rows *rows) { return rows->count * rows->length; }
 
 static bool prefers_across(const meg_rows *rows) {
@@ -98,7 +104,7 @@ static int64_t stack_room(const meg_rows *rows) {
 /* The floats that a task may fill: on the stack if that has `least`, or else in the workspace. */
 static int64_t room_for(const meg_rows *rows, const meg_plan *plan, int64_t least) {
     if (least <= stack_room(rows) || !is_forward(rows)) return stack_room(rows);
-    const int64_t floats = elements_of(rows) / (4 / meg_size_of(rows->operand[0].dtype));
+    const int64_t floats = elements_of(rows) / 4 * meg_size_of(rows->operand[0].dtype);
     return meg_min(WORKSPACE_FLOATS, floats / WORKSPACE_SHARE / plan->param[TASKS]);
 }
 
@@ -278,8 +284,13 @@ meg_softmax_job meg_softmax_job_of(const meg_handle *handle, const meg_problem *
     return (meg_softmax_job){
         .problem = problem,
         .kernels = kernels,
-        .chunking = {rows, kernels->softmax->move, plan->variant & ACROSS, plan->variant & STAGED,
-                     param[HEIGHT], param[LENGTH]},
+        .chunking = {rows,
+                     kernels->softmax->move,
+                     plan->variant & ACROSS,
+                     plan->variant & STAGED,
+                     param[HEIGHT],
+                     param[LENGTH],
+                     {&problem->from, &problem->to}},
         .tasks = (int)param[TASKS],
         .in_parts = plan->variant & PARTS,
         /* In place, the output is in the cache already. */

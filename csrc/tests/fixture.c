@@ -59,37 +59,18 @@ bool untouched(meg_handle *handle, const meg_tensor *tensor) {
     return holds(handle, tensor, memset(temporary((int64_t)bytes, 1), 0xFF, bytes));
 }
 
-meg_status softmax(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
-                   const meg_softmax_options *options) {
-    size_t bytes;
-    MEG_TRY(meg_softmax_workspace_size(handle, x, y, options, &bytes));
-    return meg_softmax(handle, x, y, options, device_temporary(handle, bytes), bytes);
-}
+size_t fixture_workspace_bytes;
 
-meg_status softmax_backward(meg_handle *handle, const meg_tensor *y, const meg_tensor *dy,
-                            const meg_tensor *dx, const meg_softmax_backward_options *options) {
-    size_t bytes;
-    MEG_TRY(meg_softmax_backward_workspace_size(handle, y, dy, dx, options, &bytes));
-    return meg_softmax_backward(handle, y, dy, dx, options, device_temporary(handle, bytes), bytes);
+void *fixture_workspace(meg_handle *handle) {
+    return device_temporary(handle, fixture_workspace_bytes);
 }
 
 meg_status argsort(meg_handle *handle, const meg_tensor *x, const meg_tensor *values,
                    const meg_tensor *indices, bool descending) {
-    size_t bytes;
     meg_argsort_options options;
     meg_argsort_options_init(&options, sizeof options);
     options.descending = descending;
-    MEG_TRY(meg_argsort_workspace_size(handle, x, values, indices, &options, &bytes));
-    return meg_argsort(handle, x, values, indices, &options, device_temporary(handle, bytes),
-                       bytes);
-}
-
-meg_status argsort_backward(meg_handle *handle, const meg_tensor *dy, const meg_tensor *indices,
-                            const meg_tensor *dx) {
-    size_t bytes;
-    MEG_TRY(meg_argsort_backward_workspace_size(handle, dy, indices, dx, NULL, &bytes));
-    return meg_argsort_backward(handle, dy, indices, dx, NULL, device_temporary(handle, bytes),
-                                bytes);
+    return EXECUTE(meg_argsort, handle, x, values, indices, &options);
 }
 
 void expect_refusal(meg_handle *handle, meg_status got, meg_status status, const char *text,

@@ -19,15 +19,22 @@ bool untouched(meg_handle *handle, const meg_tensor *tensor);
 
 void fixture_release(meg_handle *handle);
 
-/* Each sizes and allocates a workspace, then executes. */
-meg_status softmax(meg_handle *handle, const meg_tensor *x, const meg_tensor *y,
-                   const meg_softmax_options *options);
-meg_status softmax_backward(meg_handle *handle, const meg_tensor *y, const meg_tensor *dy,
-                            const meg_tensor *dx, const meg_softmax_backward_options *options);
+/* The workspace of the latest EXECUTE. */
+extern size_t fixture_workspace_bytes;
+void *fixture_workspace(meg_handle *handle);
+
+/* Sizes and allocates an operator's workspace, then executes. A refused size query is repeated as
+ * an execution, which must then be refused too. */
+#define EXECUTE(op, handle, ...)                                                                   \
+    (fixture_workspace_bytes = 0,                                                                  \
+     (void)op##_workspace_size(handle, __VA_ARGS__, &fixture_workspace_bytes),                     \
+     op(handle, __VA_ARGS__, fixture_workspace(handle), fixture_workspace_bytes))
+
+#define softmax(...) EXECUTE(meg_softmax, __VA_ARGS__)
+#define softmax_backward(...) EXECUTE(meg_softmax_backward, __VA_ARGS__)
+#define argsort_backward(...) EXECUTE(meg_argsort_backward, __VA_ARGS__, NULL)
 meg_status argsort(meg_handle *handle, const meg_tensor *x, const meg_tensor *values,
                    const meg_tensor *indices, bool descending);
-meg_status argsort_backward(meg_handle *handle, const meg_tensor *dy, const meg_tensor *indices,
-                            const meg_tensor *dx);
 
 /* The call must return `status` and leave a message that contains `text`. */
 #define REFUSED(handle, call, status, text)                                                        \
