@@ -1,9 +1,8 @@
-/* Softmax along a strided axis that fits in registers: up to about 16 thousand elements in a block,
- * and 16 times that in a cluster.
+/* Softmax along a strided axis that fits in the registers of a block or a cluster.
  *
  * Lanes run across neighbouring rows, which on an inner axis are neighbours in memory, so accesses
  * are coalesced. A thread holds up to 32 elements, which are read once and written once. A short
- * axis stays within one thread and needs no exchange at all. */
+ * axis stays within one warp and needs no barrier. */
 #include "cuda/launch.cuh"
 #include "cuda/softmax_exchange.cuh"
 #include "cuda/softmax_tiers.h"
@@ -11,86 +10,102 @@
 namespace meg::softmax {
 namespace {
 
-enum { WIDTH, DEPTH, BLOCKS, ACROSS, AHEAD, USED }; /* the plan's parameters */
+enum { WIDTH, DEPTH, BLOCKS, ACROSS, AHEAD }; /* the plan's parameters */
 
 /* A tile is `width` lanes across the rows by `depth` threads along the axis, in each of `blocks`
  * blocks. If that is one warp, a block takes several tiles. */
 struct Tiles {
-    int width_bits, depth;
-    Divisor blocks, pitch;
-    int rows;             /* in a tile; lanes beyond them are idle */
-    int x_pitch, y_pitch; /* between a thread's elements */
-    uint32_t ahead;
+    int width_bits, depth, warps;
+    Divisor blocks;
+    Divisor pitch;  /* between a thread's elements, along the axis */
+    Offsets apart;  /* the same in memory */
+    int rows;       /* in a tile; lanes beyond them are idle */
+    uint32_t ahead; /* how many rows further on to prefetch, or 0 */
 };
 
-/* address + bytes * count, in the one instruction that the compiler fails to find. */
-template <typename T>
-__device__ __forceinline__ T *advanced(T *address, int bytes, int count) {
-    asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(bytes), "r"(count));
-    __builtin_assume(__isGlobal(address));
-    return address;
-}
-
-/* Joins the threads of a tile that share columns. */
+/* Joins the threads of a tile that share rows. A tile of several warps has a thread for each row.
+ */
 template <int Across>
 struct Team {
     const Tiles &tiles;
     Mailbox &mailbox;
-    uint64_t *words; /* for each column: one for each warp, then one for each block and round */
+    uint64_t *words; /* for each row: one for each warp, then one for each block and round */
     int block;
 
-    static size_t shared_bytes(int width, int warps, int blocks) {
-        return sizeof(uint64_t) * width * Across * (warps + 2 * blocks);
+    static size_t shared_bytes(const Tiles &tiles) {
+        if (tiles.warps == 1) return 0;
+        return sizeof(uint64_t) * (Across << tiles.width_bits) *
+               (tiles.warps + 2 * tiles.blocks.value);
     }
 
-    template <typename Op>
-    __device__ __forceinline__ void join(typename Op::Value (&values)[Across]) const {
-        const int width = 1 << tiles.width_bits, blocks = tiles.blocks.value;
-        const int warps = width * tiles.depth / warp_lanes, columns = width * Across;
+    /* Gives convert(the joined value) for each row. Across warps, one thread does that for all. */
+    template <typename Op, typename Result, typename Convert>
+    __device__ __forceinline__ void join(Op op, typename Op::Value *values, Result *results,
+                                         Convert convert) const {
+        const int width = 1 << tiles.width_bits, rows = width * Across;
 #pragma unroll 1
         for (int bit = width; bit < warp_lanes; bit *= 2)
 #pragma unroll
-            for (auto &value : values)
-                value = Op::join(value, __shfl_xor_sync(all_lanes, value, bit));
-        if (warps == 1) return;
+            for (int i = 0; i < Across; i++)
+                values[i] = op(values[i], __shfl_xor_sync(all_lanes, values[i], bit));
+        if (tiles.warps == 1) {
+#pragma unroll
+            for (int i = 0; i < Across; i++)
+                results[i] = convert(values[i]);
+            return;
+        }
 
-        const int lane = threadIdx.x & (width - 1), warp = threadIdx.x / warp_lanes;
+        const int first = (threadIdx.x & (width - 1)) * Across, blocks = tiles.blocks.value;
         if (threadIdx.x % warp_lanes < width)
 #pragma unroll
             for (int i = 0; i < Across; i++)
-                words[warp * columns + i * width + lane] = to_word(values[i]);
+                words[threadIdx.x / warp_lanes * rows + first + i] = op.to_word(values[i]);
         __syncthreads();
-        if (blocks > 1 && Op::round == 0) mailbox.await_open();
-        uint64_t *of_block = words + (warps + Op::round * blocks) * columns;
-        if (const int column = threadIdx.x; column < columns) {
-            auto value = fold<Op>(words + column, warps, columns);
+        if (blocks > 1 && op.round == 0) mailbox.await_open();
+        uint64_t *of_block = words + (tiles.warps + op.round * blocks) * rows;
+        if (const int row = threadIdx.x; row < rows) {
+            auto value = fold(op, words + row, tiles.warps, rows);
             if (blocks > 1) {
-                if (column == 0) mailbox.expect(Op::round, blocks * columns);
+                if (row == 0) mailbox.expect(op.round, blocks * rows);
 #pragma unroll 1
                 for (int other = 0; other < blocks; other++)
-                    mailbox.send(Op::round, other, &of_block[block * columns + column],
-                                 to_word(value));
-                mailbox.wait(Op::round, 0);
-                value = fold<Op>(of_block + column, blocks, columns);
+                    mailbox.send(op.round, other, &of_block[block * rows + row], op.to_word(value));
+                mailbox.wait(op.round);
+                value = fold(op, of_block + row, blocks, rows);
             }
-            of_block[column] = to_word(value);
+            const Result result = convert(value);
+            memcpy(&of_block[row], &result, sizeof result);
         }
         __syncthreads();
 #pragma unroll
-        for (int i = 0; i < Across; i++)
-            values[i] = from_word(Op{}, of_block[i * width + lane]);
+        for (int i = 0; i < Across; i++) {
+            const uint64_t word = of_block[first + i];
+            memcpy(&results[i], &word, sizeof(Result));
+        }
     }
 
     template <typename Op>
-    static __device__ __forceinline__ typename Op::Value fold(const uint64_t *from, int count,
-                                                              int pitch) {
+    static __device__ __forceinline__ auto fold(Op op, const uint64_t *from, int count, int pitch) {
         auto value = Op::identity;
 #pragma unroll 4
         for (int i = 0; i < count; i++)
-            value = Op::join(value, from_word(Op{}, from[i * pitch]));
+            value = op(value, op.from_word(from[i * pitch]));
         return value;
     }
 };
+
+/* Asks L2 for what a later tile's thread will load. The lanes that share a sector take turns. */
+template <typename T, int Across>
+__device__ __forceinline__ void prefetch(const Task &task, const Tiles &tiles, uint32_t row,
+                                         int first, int mine) {
+    constexpr int sharing = sector_bytes / sizeof(Pack<T, Across>);
+    if (row + tiles.ahead >= task.count) return;
+    const T *x =
+        static_cast<const T *>(task.x) + task.offsets(row + tiles.ahead).x + first * task.step.x;
+#pragma unroll 1
+    for (int k = threadIdx.x % sharing; k < mine; k += sharing)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(x + k * tiles.apart.x));
+}
 
 /* A thread holds `Along` elements of each of `Across` adjacent rows. */
 template <typename T, int Across, int Along>
@@ -99,152 +114,154 @@ __global__ void __launch_bounds__(max_threads, 1)
     __shared__ Mailbox mailbox;
     extern __shared__ uint64_t words[];
     if (tiles.blocks.value > 1) mailbox.open();
-    uint32_t tile = tiles.blocks.quotient(blockIdx.x);
+    uint32_t tile = tiles.blocks.quotient(blockIdx.x), thread = threadIdx.x;
     const int block = blockIdx.x - tile * tiles.blocks.value;
-    int thread = threadIdx.x;
-    if (tiles.depth << tiles.width_bits == warp_lanes) {
-        tile = tile * (blockDim.x / warp_lanes) + thread / warp_lanes;
+    if (tiles.warps == 1) {
+        tile = tile * (small_block / warp_lanes) + thread / warp_lanes;
         thread %= warp_lanes;
     }
     const int column = (thread & ((1 << tiles.width_bits) - 1)) * Across;
-    const int first = block * tiles.depth + (thread >> tiles.width_bits);
     const uint32_t row = tile * tiles.rows + column;
+    const uint32_t first = block * tiles.depth + (thread >> tiles.width_bits);
     const int mine = column < tiles.rows && row < task.count
                          ? tiles.pitch.quotient(task.length - first + tiles.pitch.value - 1)
                          : 0;
     const Offsets at = task.offsets(row);
-    const T *x = static_cast<const T *>(task.x) + at.x + first * task.step.x;
-    T *y = static_cast<T *>(task.y) + at.y + first * task.step.y;
+    const T *x = pinned(static_cast<const T *>(task.x) + at.x + first * task.step.x);
+    T *y = pinned(static_cast<T *>(task.y) + at.y + first * task.step.y);
 
-    Pack<T, Across> raw[Along] = {};
+    Held<T, Across, Along, Across> held;
+    await_earlier_kernels();
 #pragma unroll
-    for (int k = 0; k < Along; k++)
-        if (k < mine) raw[k] = load_pack<T, Across>(advanced(x, tiles.x_pitch, k));
-    float z[Along][Across], max[Across];
-#pragma unroll
-    for (int k = 0; k < Along; k++) {
-        widen_pack(raw[k], z[k]);
-#pragma unroll
-        for (int i = 0; i < Across; i++) {
-            z[k][i] = logit(task, z[k][i], k < mine);
-            max[i] = k ? max_or_nan(max[i], z[k][i]) : z[k][i];
-        }
-    }
-    if (tiles.ahead) {
-        constexpr int group = 32 / sizeof(T) / Across;
-        const uint32_t later = (row & ~uint32_t(group * Across - 1)) + tiles.ahead;
-        const T *from =
-            static_cast<const T *>(task.x) + task.offsets(later).x + first * task.step.x;
-        if (later < task.count)
-#pragma unroll 1
-            for (int k = thread % group; k < mine; k += group)
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(advanced(from, tiles.x_pitch, k)));
-    }
+    for (int k = 0; k < Along; k++, x = pinned(x + tiles.apart.x))
+        held.input[k] = k < mine ? load_pack<T, Across>(x) : held.padding(task);
+    float max[Across];
+    held.find_max(task, max);
+    if (tiles.ahead) prefetch<T, Across>(task, tiles, row, first, mine);
 
     const Team<Across> team{tiles, mailbox, words, block};
-    team.template join<Max>(max);
     uint64_t total[Across] = {};
+    Finish finish[Across];
+    team.join(Max{}, max, max, [](float joined) { return joined; });
+    held.add_weights(task, max, total);
+    team.join(Sum{}, total, finish, [&](uint64_t joined) { return Finish(task.log, joined); });
 #pragma unroll
-    for (int k = 0; k < Along; k++)
-#pragma unroll
-        for (int i = 0; i < Across; i++)
-            z[k][i] = weigh(task.log, z[k][i], max[i], total[i]);
-    team.template join<Sum>(total);
-
-#pragma unroll
-    for (int i = 0; i < Across; i++) {
-        const Finish finish(task.log, meg_total_of(total[i]));
-#pragma unroll
-        for (int k = 0; k < Along; k++)
-            z[k][i] = finish(z[k][i]);
-    }
-#pragma unroll
-    for (int k = 0; k < Along; k++) {
-        T *to = advanced(y, tiles.y_pitch, k);
-        const auto pack = narrow_pack<T, Across>(z[k]);
-        if (k < mine) store_pack(to, pack);
+    for (int k = 0; k < Along; k++, y = pinned(y + tiles.apart.y)) {
+        const auto pack = held.output(k, finish);
+        if (k < mine) store_pack(y, pack);
     }
 }
 
 /* Whether packs of `across` rows are aligned, given aligned operands. */
 bool packs_across(const meg_rows &rows, int across) {
-    if (!meg_rows_interleaved(&rows) || rows.extent[rows.rank - 1] % across) return false;
+    int64_t sizes = rows.extent[rows.rank - 1];
     for (int i = 0; i < rows.operands; i++) {
-        int64_t strides = rows.operand[i].step;
+        sizes |= rows.operand[i].step;
         for (int d = 0; d < rows.rank - 1; d++)
-            strides |= rows.operand[i].stride[d];
-        if (strides % across) return false;
+            sizes |= rows.operand[i].stride[d];
     }
-    return true;
+    return meg_rows_interleaved(&rows) && sizes % across == 0;
 }
 
-bool choose_tiles(const meg_handle *handle, const meg_rows &rows, int across, meg_plan *plan) {
-    const int64_t inner = rows.extent[rows.rank - 1];
-    const int64_t most_blocks = meg_max(meg_cuda_context_of(handle)->cluster_blocks, 1);
-    const int64_t threads = meg_ceil_div(rows.length, thread_items / across);
-    int64_t width = meg_min(ceil_pow2(inner / across), warp_lanes);
-    while (width > 1 && width * threads > (width > 16 ? 512 : most_blocks * max_threads))
+meg_fit choose_tiles(const meg_handle *handle, const meg_rows &rows, int across, meg_plan *plan) {
+    const meg_cuda_context &context = *meg_cuda_context_of(handle);
+    const int64_t size = meg_size_of(rows.operand[0].dtype);
+    const int64_t most_blocks = meg_max(context.cluster_blocks, 1);
+    int64_t along = meg_ceil_div(rows.length, thread_items / across); /* threads */
+    const int64_t beside = lanes_run_across(rows) ? rows.extent[rows.rank - 1] / across : 1;
+    const int64_t bytes = across * size; /* of a lane */
+
+    /* A tile of several warps needs a thread for each row; two threads along fit one warp. */
+    if (along > 2) along = meg_max(along, across);
+    const int64_t widest = across == 1  ? warp_lanes
+                           : along == 2 ? warp_lanes / 2
+                                        : std::clamp<int64_t>(team_block / ceil_pow2(along),
+                                                              narrowest_packed_tile, warp_lanes);
+    int64_t width = meg_min(ceil_pow2(beside), widest);
+    /* A long axis first narrows the tile to two sectors, then takes larger blocks, then narrows it
+     * further. */
+    while (width * bytes > 2 * sector_bytes && width * along > most_blocks * team_block)
         width /= 2;
-    const int64_t blocks = meg_min(ceil_pow2(meg_ceil_div(width * threads, 512)), most_blocks);
-    const int64_t warps = meg_ceil_div(width * threads, blocks * warp_lanes);
-    const int64_t depth = warps * warp_lanes / width;
+    while (width > 1 && width * along > most_blocks * max_threads)
+        width /= 2;
+    width = meg_max(width, warp_lanes / ceil_pow2(along));
+    const int64_t threads = width * along;
+    const int64_t blocks = meg_min(ceil_pow2(meg_ceil_div(threads, team_block)), most_blocks);
+    const int64_t warps = meg_ceil_div(threads, blocks * warp_lanes);
+    if (warps * warp_lanes > max_threads || rows.count > INT32_MAX / blocks) return MEG_FIT_NONE;
     plan->param[WIDTH] = width;
-    plan->param[DEPTH] = depth;
+    plan->param[DEPTH] = warps * warp_lanes / width;
     plan->param[BLOCKS] = blocks;
     plan->param[ACROSS] = across;
-    plan->param[USED] = meg_min(width * across, inner);
-    for (int i = 0; i < rows.operands; i++)
-        if (llabs(rows.operand[i].step) > INT32_MAX / (depth * blocks * 4)) return false;
-    return warps * warp_lanes <= max_threads && rows.count <= INT32_MAX / blocks;
+    plan->param[AHEAD] = warps > 1 && width * bytes > sector_bytes
+                             ? meg_ceil_div(prefetch_bytes(context), rows.length * size)
+                             : 0;
+    return width >= beside || width * bytes >= sector_bytes ? MEG_FIT_BEST : MEG_FIT_ABLE;
+}
+
+/* Calls `body` with the kernel's `Across` and `Along`. */
+template <typename Body>
+auto with_instance(const meg_rows &rows, const meg_plan &plan, Body body) {
+    const int64_t along = meg_ceil_div(rows.length, plan.param[DEPTH] * plan.param[BLOCKS]);
+    if (plan.param[ACROSS] == 1)
+        return with_at_least<4, 8, 16, 24, 32>(
+            along, [&](auto held) { return body(Constant<1>{}, held); });
+    return with_at_least<2, 4, 6, 8>(
+        along, [&](auto held) { return body(Constant<packed_rows>{}, held); });
 }
 
 meg_fit plan_columns(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_rows &rows = problem->rows;
-    if (!Task::can_describe(rows) || !choose_tiles(handle, rows, 1, plan)) return MEG_FIT_NONE;
-    meg_plan packed = *plan;
-    if (meg_size_of(rows.operand[0].dtype) == 2 && packs_across(rows, 2) &&
-        choose_tiles(handle, rows, 2, &packed))
-        *plan = packed;
-    plan->variant =
-        int32_t(plan->param[ACROSS] + 10 * plan->param[WIDTH] + 1000 * plan->param[BLOCKS]);
-    return MEG_FIT_BEST;
+    if (!Task::can_describe(*problem)) return MEG_FIT_NONE;
+    /* The run falls back on single rows if the addresses are not aligned, so those must fit. */
+    const meg_fit fit = choose_tiles(handle, rows, 1, plan);
+    if (fit == MEG_FIT_NONE) return fit;
+    if (packs_across(rows, packed_rows)) choose_tiles(handle, rows, packed_rows, plan);
+    plan->variant = with_instance(rows, *plan, [&](auto across, auto along) {
+        const int team =
+            plan->param[BLOCKS] > 1 ? 2 : plan->param[WIDTH] * plan->param[DEPTH] > warp_lanes;
+        return int32_t(1000 * team + 100 * across + along);
+    });
+    return fit;
 }
 
-template <typename T, int Across, int... Along>
-meg_status launch_columns(meg_handle *handle, const Task &task, const meg_plan &plan) {
-    const int width = plan.param[WIDTH], depth = plan.param[DEPTH], blocks = plan.param[BLOCKS];
-    const int pitch = depth * blocks, warps = width * depth / warp_lanes;
-    const Tiles tiles{__builtin_ctz(width),
-                      depth,
-                      Divisor(blocks),
-                      Divisor(pitch),
-                      int(plan.param[USED]),
-                      int(task.step.x * pitch * sizeof(T)),
-                      int(task.step.y * pitch * sizeof(T)),
-                      uint32_t(plan.param[AHEAD])};
-    const int tiles_per_block = warps == 1 ? 4 : 1;
-    const Launch shape{unsigned(meg_ceil_div(task.count, tiles.rows * tiles_per_block) * blocks),
-                       unsigned(warps * warp_lanes * tiles_per_block),
-                       warps == 1 ? 0 : Team<Across>::shared_bytes(width, warps, blocks),
-                       unsigned(blocks)};
-    return with_at_least<Along...>(meg_ceil_div(task.length, pitch), [&](auto along) {
-        return launch<softmax_columns<T, Across, along()>>(handle, shape, task, tiles);
-    });
+Tiles tiles_of(const meg_rows &rows, const meg_plan &plan) {
+    const int64_t width = plan.param[WIDTH], depth = plan.param[DEPTH], blocks = plan.param[BLOCKS];
+    const int64_t pitch = depth * blocks, inner = rows.extent[rows.rank - 1],
+                  room = width * plan.param[ACROSS];
+    /* A step beyond the row's end is never followed, and could overflow. */
+    const int64_t steps = pitch < rows.length ? pitch : 0;
+    /* Where the inner dimension is narrow, a tile takes whole runs of it. */
+    const int64_t used = inner < room ? room - room % inner : room;
+    return {__builtin_ctzll(width),
+            int(depth),
+            int(width * depth / warp_lanes),
+            Divisor(uint32_t(blocks)),
+            Divisor(uint32_t(pitch)),
+            {rows.operand[0].step * steps, rows.operand[1].step * steps},
+            int(used),
+            uint32_t(meg_ceil_div(plan.param[AHEAD], used) * used)};
 }
 
 meg_status run_columns(meg_handle *handle, const meg_problem *problem, const meg_plan *planned,
                        char *) {
+    const meg_rows &rows = problem->rows;
     const Task task(*problem);
-    return with_narrow_float(problem->rows.operand[0].dtype, [&](auto zero) {
-        using T = decltype(zero);
-        meg_plan plan = *planned;
-        const int bytes = plan.param[ACROSS] * sizeof(T);
-        if (!is_aligned(task.x, bytes) || !is_aligned(task.y, bytes))
-            choose_tiles(handle, problem->rows, 1, &plan);
-        if constexpr (sizeof(T) == 2)
-            if (plan.param[ACROSS] == 2)
-                return launch_columns<T, 2, 4, 8, 12, 16>(handle, task, plan);
-        return launch_columns<T, 1, 4, 8, 16, 24, 32>(handle, task, plan);
+    meg_plan plan = *planned;
+    const int bytes = int(plan.param[ACROSS]) * meg_size_of(rows.operand[0].dtype);
+    if (!is_aligned(task.x, bytes) || !is_aligned(task.y, bytes))
+        choose_tiles(handle, rows, 1, &plan);
+    const Tiles tiles = tiles_of(rows, plan);
+    const unsigned threads = tiles.warps == 1 ? small_block : tiles.warps * warp_lanes;
+    const int64_t rows_in_block = tiles.rows * (threads / (tiles.warps * warp_lanes));
+    const unsigned grid = unsigned(meg_ceil_div(task.count, rows_in_block)) * tiles.blocks.value;
+    return with_narrow_float(rows.operand[0].dtype, [&](auto zero) {
+        return with_instance(rows, plan, [&](auto across, auto along) {
+            const Launch shape{grid, threads, Team<across()>::shared_bytes(tiles),
+                               tiles.blocks.value, true};
+            return launch<softmax_columns<decltype(zero), across(), along()>>(handle, shape, task,
+                                                                              tiles);
+        });
     });
 }
 

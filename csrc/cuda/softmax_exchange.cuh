@@ -7,25 +7,43 @@
 
 namespace meg::softmax {
 
-/* Joins the lanes whose numbers differ only in the bits from `first` up to, but not including,
- * `last`. Both are powers of two. */
+/* The two reductions over a row. Their values travel between warps as 64-bit words. */
+struct Max {
+    using Value = float;
+    static constexpr Value identity = -INFINITY;
+    static constexpr int round = 0;
+    __device__ Value operator()(Value a, Value b) const { return max_or_nan(a, b); }
+    __device__ uint64_t to_word(Value value) const { return __float_as_uint(value); }
+    __device__ Value from_word(uint64_t word) const { return __uint_as_float(uint32_t(word)); }
+};
+
+struct Sum {
+    using Value = uint64_t;
+    static constexpr Value identity = 0;
+    static constexpr int round = 1;
+    __device__ Value operator()(Value a, Value b) const { return a + b; }
+    __device__ uint64_t to_word(Value value) const { return value; }
+    __device__ Value from_word(uint64_t word) const { return word; }
+};
+
+/* Joins aligned groups of `lanes`, a power of two. The whole warp calls it. */
 template <typename Op>
-__device__ __forceinline__ typename Op::Value join_lanes(typename Op::Value value, int first,
-                                                         int last) {
+__device__ __forceinline__ auto join_lanes(Op op, typename Op::Value value, int lanes) {
 #pragma unroll 1
-    for (int bit = first; bit < last; bit *= 2)
-        value = Op::join(value, __shfl_xor_sync(all_lanes, value, bit));
+    for (int bit = 1; bit < lanes; bit *= 2)
+        value = op(value, __shfl_xor_sync(all_lanes, value, bit));
     return value;
 }
 
-/* From sm_80 on, one instruction reduces 32-bit integers across a warp. */
+/* From sm_80 on, one instruction reduces 32-bit integers across a warp. A lane's total is below
+ * 2^Bits; the default allows for the weights of a whole warp. */
 template <int Bits = 54>
 __device__ __forceinline__ float join_warp(Max, float value) {
 #if __CUDA_ARCH__ >= 800
     const auto flip = [](int bits) { return bits ^ (bits >> 31 & INT32_MAX); };
     return __int_as_float(flip(__reduce_max_sync(all_lanes, flip(__float_as_int(value)))));
 #else
-    return join_lanes<Max>(value, 1, warp_lanes);
+    return join_lanes(Max{}, value, warp_lanes);
 #endif
 }
 
@@ -41,21 +59,13 @@ __device__ __forceinline__ uint64_t join_warp(Sum, uint64_t value) {
     }
     return total;
 #else
-    return join_lanes<Sum>(value, 1, warp_lanes);
+    return join_lanes(Sum{}, value, warp_lanes);
 #endif
 }
 
-/* Values travel between blocks as 64-bit words. */
-__device__ __forceinline__ uint64_t to_word(float value) { return __float_as_uint(value); }
-__device__ __forceinline__ uint64_t to_word(uint64_t value) { return value; }
-__device__ __forceinline__ float from_word(Max, uint64_t word) {
-    return __uint_as_float(uint32_t(word));
-}
-__device__ __forceinline__ uint64_t from_word(Sum, uint64_t word) { return word; }
-
 /* Lives in shared memory, and counts the words that the cluster's blocks have written into this
- * one's. A word and its count travel together, so a round costs one hop, where a cluster barrier
- * costs two and waits for the block's earlier stores. Clusters are launched only from sm_90 on. */
+ * one's. A word and its count travel together, so a round needs no barrier across the cluster.
+ * Clusters are launched only from sm_90 on. */
 class Mailbox {
   public:
     /* Every thread calls `open`, and later `await_open` before the first `send`. */
@@ -97,15 +107,14 @@ class Mailbox {
 #endif
     }
 
-    /* `turn` counts the earlier uses of this round. */
-    __device__ __forceinline__ void wait(int round, uint32_t turn) {
+    __device__ __forceinline__ void wait(int round) {
 #if __CUDA_ARCH__ >= 900
         for (uint32_t done = 0; !done;)
             asm volatile("{ .reg .pred p;"
-                         "mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
+                         "mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0;"
                          "selp.u32 %0, 1, 0, p; }"
                          : "=r"(done)
-                         : "r"(address(&barriers[round])), "r"(turn & 1)
+                         : "r"(address(&barriers[round]))
                          : "memory");
 #endif
     }
@@ -129,20 +138,21 @@ class Mailbox {
 /* Joins one value from each of `blocks` resident blocks, through words of global memory that start
  * at 0. A whole warp calls it. Each word carries its own flag, so no fence is needed. */
 template <typename Op>
-__device__ __forceinline__ typename Op::Value
-join_through_memory(typename Op::Value value, volatile uint64_t *words, int block, int blocks) {
+__device__ __forceinline__ auto join_through_memory(Op op, typename Op::Value value,
+                                                    volatile uint64_t *words, int block,
+                                                    int blocks) {
     constexpr uint64_t written = uint64_t{1} << 63;
     const int lane = threadIdx.x % warp_lanes;
-    if (lane == 0) words[block] = to_word(value) | written;
+    if (lane == 0) words[block] = op.to_word(value) | written;
     value = Op::identity;
     for (int other = lane; other < blocks; other += warp_lanes) {
         uint64_t word;
         do
             word = words[other];
         while (!word);
-        value = Op::join(value, from_word(Op{}, word & ~written));
+        value = op(value, op.from_word(word & ~written));
     }
-    return join_warp<64>(Op{}, value);
+    return join_warp<64>(op, value);
 }
 
 } // namespace meg::softmax

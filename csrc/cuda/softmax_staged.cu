@@ -12,40 +12,33 @@
 namespace meg::softmax {
 namespace {
 
-enum { LANES, SLABS, THREADS, INNER }; /* the plan's parameters */
+enum { LANES, SLABS, INNER }; /* the plan's parameters */
 
 /* The tensor is slabs x length x inner. */
 struct Tiles {
     Divisor inner;
-    int rows; /* in a tile, which is a whole number of slabs and of packs */
+    int rows; /* in a tile, which is a whole number of slabs */
     int lane_bits;
 };
 
-template <typename T>
-__device__ __forceinline__ void copy_in(T *tile, const T *x, int count) {
-    const int packed = is_aligned(x) ? count & -pack_items<T> : 0;
-    for (int i = threadIdx.x * pack_items<T>; i < packed; i += blockDim.x * pack_items<T>)
-        __pipeline_memcpy_async(tile + i, x + i, pack_bytes);
-    __pipeline_commit();
-    for (int i = packed + threadIdx.x; i < count; i += blockDim.x)
-        tile[i] = x[i];
-    __pipeline_wait_prior(0);
+/* Copies with the whole block, by packs wherever both sides are aligned. */
+template <typename T, typename CopyPack>
+__device__ __forceinline__ void copy(T *to, const T *from, int count, CopyPack copy_pack) {
+    constexpr int items = pack_items<T>;
+    const int head = min(items_before_pack(to), count);
+    const int end = is_aligned(from + head) ? head + ((count - head) & -items) : head;
+#pragma unroll 2
+    for (int i = head + threadIdx.x * items; i < end; i += small_block * items)
+        copy_pack(to + i, from + i);
+    if (threadIdx.x < head) to[threadIdx.x] = from[threadIdx.x];
+#pragma unroll 4
+    for (int i = end + threadIdx.x; i < count; i += small_block)
+        to[i] = from[i];
 }
 
-template <typename T>
-__device__ __forceinline__ void copy_out(T *y, const T *tile, int count) {
-    const int packed = is_aligned(y) ? count & -pack_items<T> : 0;
-#pragma unroll 1
-    for (int i = threadIdx.x * pack_items<T>; i < packed; i += blockDim.x * pack_items<T>)
-        store_pack(y + i, load_pack(tile + i));
-#pragma unroll 1
-    for (int i = packed + threadIdx.x; i < count; i += blockDim.x)
-        y[i] = tile[i];
-}
-
-/* The next smaller instance's size: every lane has at least this many elements. */
+/* The elements that every lane has, or else a smaller instance would have been chosen. */
 constexpr int sure_items(int items) {
-    return items <= 4 ? items - 1 : items <= 12 ? items - 2 : items - 4;
+    return items <= 4 ? items : items <= 12 ? items - 2 : items - 4;
 }
 
 template <typename Body>
@@ -53,47 +46,70 @@ auto with_items(int64_t items, Body body) {
     return with_at_least<1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 28, 32>(items, body);
 }
 
+/* A lone element's probability is 1, unless z is not finite. */
+template <typename T>
+__device__ __forceinline__ T of_one_element(const Task &task, T x) {
+    const float z = widen(x) * task.scale;
+    return narrow<T>(z - z + (task.log ? 0.0f : 1.0f));
+}
+
+/* Replaces a row in shared memory with its softmax, if `wanted`. The whole warp calls it. */
 template <typename T, int Items>
-__global__ void __launch_bounds__(256, 4)
+__device__ __forceinline__ void transform(const Task &task, T *at, int pitch, int mine, int lanes,
+                                          bool wanted) {
+    const auto has = [&](int k) { return k < sure_items(Items) || k < mine; };
+    Held<T, 1, Items> held;
+#pragma unroll
+    for (int k = 0; k < Items; k++)
+        held.input[k] = has(k) ? load_pack<T, 1>(at + k * pitch) : held.padding(task);
+    float max;
+    uint64_t total = 0;
+    held.find_max(task, &max);
+    max = join_lanes(Max{}, max, lanes);
+    held.add_weights(task, &max, &total);
+    const Finish finish(task.log, join_lanes(Sum{}, total, lanes));
+    if (!wanted) return;
+    asm volatile("" : "+r"(pitch)); /* or every element's address would stay in a register */
+#pragma unroll
+    for (int k = 0; k < Items; k++)
+        if (has(k)) store_pack(at + k * pitch, held.output(k, &finish));
+}
+
+template <typename T, int Items>
+__global__ void __launch_bounds__(small_block, max_threads / small_block)
     softmax_staged(const __grid_constant__ Task task, const Tiles tiles) {
-    extern __shared__ uint4 shared[];
-    T *tile = reinterpret_cast<T *>(shared);
+    extern __shared__ __align__(line_bytes) char shared[];
     const uint32_t first_row = blockIdx.x * tiles.rows;
-    const int rows = min(task.count - first_row, uint32_t(tiles.rows));
-    const int64_t start = int64_t{first_row} * task.length;
-    copy_in(tile, static_cast<const T *>(task.x) + start, rows * task.length);
+    const int rows = min(task.count - first_row, uint32_t(tiles.rows)), count = rows * task.length;
+    const T *x = pinned(static_cast<const T *>(task.x) + int64_t{first_row} * task.length);
+    T *y = pinned(static_cast<T *>(task.y) + int64_t{first_row} * task.length);
+    /* The tile starts where x does within a line, so that packs and lines match on both sides. */
+    T *tile = reinterpret_cast<T *>(shared + reinterpret_cast<uintptr_t>(x) % line_bytes);
+    await_earlier_kernels();
+    copy(tile, x, count,
+         [](T *to, const T *from) { __pipeline_memcpy_async(to, from, pack_bytes); });
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
     __syncthreads();
 
-    const int lanes = 1 << tiles.lane_bits, member = threadIdx.x & (lanes - 1);
-    const int inner = tiles.inner.value, pitch = lanes * inner;
-    const int mine = (task.length - member + lanes - 1) >> tiles.lane_bits;
+    /* Only a row of more than 16 elements is shared between lanes. */
+    const int lane_bits = Items > thread_items / 2 ? tiles.lane_bits : 0, lanes = 1 << lane_bits;
+    const int member = threadIdx.x & (lanes - 1), inner = tiles.inner.value;
+    const int mine = (task.length - member + lanes - 1) >> lane_bits;
 #pragma unroll 1
-    for (int next = threadIdx.x >> tiles.lane_bits; __any_sync(all_lanes, next < rows);
-         next += blockDim.x >> tiles.lane_bits) {
-        /* Lanes without a row keep their warp company on its last one, and store nothing. */
-        const int row = min(next, rows - 1);
-        T *at = tile + row + (tiles.inner.quotient(row) * (task.length - 1) + member) * inner;
-        float z[Items], max = Max::identity;
-#pragma unroll
-        for (int k = 0; k < Items; k++) {
-            const bool present = k < sure_items(Items) || k < mine;
-            z[k] = logit(task, present ? widen(at[k * pitch]) : 0.0f, present);
-            max = k ? max_or_nan(max, z[k]) : z[k];
-        }
-        max = join_lanes<Max>(max, 1, lanes);
-        uint64_t total = 0;
-#pragma unroll
-        for (int k = 0; k < Items; k++)
-            z[k] = weigh(task.log, z[k], max, total);
-        const Finish finish(task.log, meg_total_of(join_lanes<Sum>(total, 1, lanes)));
-        __syncwarp();
-        if (next >= rows) continue;
-#pragma unroll
-        for (int k = 0; k < Items; k++)
-            if (k < sure_items(Items) || k < mine) at[k * pitch] = narrow<T>(finish(z[k]));
+    for (int row = threadIdx.x >> lane_bits;
+         Items > thread_items / 2 ? __any_sync(all_lanes, row < rows) : row < rows;
+         row += small_block >> lane_bits) {
+        /* Lanes without a row join in the shuffles on the last one. */
+        const int own = Items > thread_items / 2 ? min(row, rows - 1) : row;
+        T *at = tile + own + (tiles.inner.quotient(own) * (task.length - 1) + member) * inner;
+        if constexpr (Items == 1)
+            *at = of_one_element(task, *at);
+        else
+            transform<T, Items>(task, at, lanes * inner, mine, lanes, row < rows);
     }
     __syncthreads();
-    copy_out(static_cast<T *>(task.y) + start, tile, rows * task.length);
+    copy(y, tile, count, [](T *to, const T *from) { store_pack(to, load_pack(from)); });
 }
 
 /* The inner extent, if both operands are dense slabs x length x inner tensors, or else 0. */
@@ -111,23 +127,22 @@ int64_t dense_inner(const meg_rows &rows) {
 
 meg_fit plan_staged(const meg_handle *, const meg_problem *problem, meg_plan *plan) {
     const meg_rows &rows = problem->rows;
-    if (!Task::can_describe(rows) || rows.length > warp_lanes * thread_items) return MEG_FIT_NONE;
+    if (!Task::can_describe(*problem) || rows.length > warp_lanes * thread_items)
+        return MEG_FIT_NONE;
     const int64_t inner = dense_inner(rows), size = meg_size_of(rows.operand[0].dtype);
     if (!inner) return MEG_FIT_NONE;
     const int64_t slab_bytes = inner * rows.length * size;
     const int64_t lanes = ceil_pow2(meg_ceil_div(rows.length, thread_items));
-    const int64_t threads = 128;
-    /* The fewest slabs that make whole packs. */
-    const int64_t unit = pack_bytes / meg_min(slab_bytes & -slab_bytes, pack_bytes);
-    if (unit * slab_bytes > 32768) return MEG_FIT_NONE;
-    const int64_t passes = meg_max(8192 / (threads / lanes * rows.length * size), 1);
+    if (slab_bytes > staged_slab_bytes) return MEG_FIT_NONE;
+    const int64_t at_once = small_block / lanes; /* rows */
+    const int64_t passes = meg_max(staged_tile_bytes / (at_once * rows.length * size), 1);
     plan->param[LANES] = lanes;
-    plan->param[THREADS] = threads;
     plan->param[INNER] = inner;
-    plan->param[SLABS] = meg_max(passes * threads / lanes / inner / unit, 1) * unit;
+    plan->param[SLABS] = meg_max(passes * at_once / inner, 1);
     plan->variant = with_items(meg_ceil_div(rows.length, lanes),
                                [&](auto items) { return int32_t(items() * 100 + lanes); });
-    return (inner == 1 ? rows.length < 64 : inner < 32) ? MEG_FIT_BEST : MEG_FIT_ABLE;
+    /* Where neighbouring rows fill whole sectors, the columns tier reads them well. */
+    return inner * size % sector_bytes ? MEG_FIT_BEST : MEG_FIT_ABLE;
 }
 
 meg_status run_staged(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
@@ -137,8 +152,8 @@ meg_status run_staged(meg_handle *handle, const meg_problem *problem, const meg_
     const Tiles tiles{Divisor(inner), int(plan->param[SLABS] * inner), __builtin_ctzll(lanes)};
     return with_narrow_float(problem->rows.operand[0].dtype, [&](auto zero) {
         using T = decltype(zero);
-        const Launch shape{unsigned(meg_ceil_div(task.count, tiles.rows)),
-                           unsigned(plan->param[THREADS]), sizeof(T) * tiles.rows * task.length};
+        const Launch shape{unsigned(meg_ceil_div(task.count, tiles.rows)), small_block,
+                           sizeof(T) * tiles.rows * task.length + line_bytes, 1, true};
         return with_items(meg_ceil_div(task.length, lanes), [&](auto items) {
             return launch<softmax_staged<T, items()>>(handle, shape, task, tiles);
         });

@@ -1,77 +1,11 @@
-/* What every forward softmax kernel shares: its argument, and the steps of math/softmax.h for one
- * element and for one row. */
+/* The steps of math/softmax.h on the elements that a thread holds. A kernel decides only where they
+ * come from and go to, and how threads join their maxima and totals. */
 #ifndef MEG_CUDA_SOFTMAX_STEPS_CUH
 #define MEG_CUDA_SOFTMAX_STEPS_CUH
 
-#include "cuda/vector.cuh"
-#include "math/softmax.h"
+#include "cuda/softmax_task.cuh"
 
 namespace meg::softmax {
-
-struct Offsets {
-    int64_t x, y;
-};
-
-/* A problem of f32, f16 or bf16 with fewer than 2^31 rows, each shorter than 2^31. */
-struct Task {
-    const void *x;
-    void *y;
-    float scale;
-    uint32_t padding; /* a word of elements that the scale takes to -inf */
-    bool log;
-    int length;
-    uint32_t count;
-    int rank;
-    Offsets step;
-    Offsets stride[MEG_MAX_BATCH_RANK];
-    Divisor extent[MEG_MAX_BATCH_RANK];
-
-    static bool can_describe(const meg_rows &rows) {
-        return rows.operand[0].dtype != MEG_DTYPE_F64 && rows.count <= INT32_MAX &&
-               rows.length <= INT32_MAX;
-    }
-
-    explicit Task(const meg_problem &problem) : stride{}, extent{} {
-        const meg_rows &rows = problem.rows;
-        const meg_operand &input = rows.operand[0], &output = rows.operand[1];
-        x = input.data;
-        y = output.data;
-        scale = float(problem.softmax.scale);
-        const uint32_t infinite = input.dtype == MEG_DTYPE_F32   ? 0x7F800000
-                                  : input.dtype == MEG_DTYPE_F16 ? 0x7C007C00
-                                                                 : 0x7F807F80;
-        padding = infinite | (scale < 0                      ? 0
-                              : input.dtype == MEG_DTYPE_F32 ? 0x80000000
-                                                             : 0x80008000);
-        log = problem.softmax.log;
-        length = int(rows.length);
-        count = uint32_t(rows.count);
-        rank = rows.rank;
-        step = {input.step, output.step};
-        for (int d = 0; d < rank; d++) {
-            stride[d] = {input.stride[d], output.stride[d]};
-            if (d > 0) extent[d] = Divisor(uint32_t(rows.extent[d]));
-        }
-    }
-
-    __device__ __forceinline__ Offsets offsets(uint32_t row) const {
-        if (rank == 1) return {row * stride[0].x, row * stride[0].y};
-        Offsets at = {0, 0};
-#pragma unroll 1
-        for (int d = rank - 1; d > 0; d--) {
-            const uint32_t outer = extent[d].quotient(row), index = row - outer * extent[d].value;
-            at = {at.x + index * stride[d].x, at.y + index * stride[d].y};
-            row = outer;
-        }
-        return {at.x + row * stride[0].x, at.y + row * stride[0].y};
-    }
-};
-
-/* Gives z for an element, or -inf, which has no weight, for a slot beyond the row's end. Such a
- * slot must hold a finite x. Adding -0 changes nothing, so one FMA serves both. */
-__device__ __forceinline__ float logit(const Task &task, float x, bool present) {
-    return fmaf(x, task.scale, present ? -0.0f : -INFINITY);
-}
 
 /* The larger of two numbers, or a NaN with a clear sign bit if either is NaN. */
 __device__ __forceinline__ float max_or_nan(float a, float b) {
@@ -84,7 +18,25 @@ __device__ __forceinline__ float max_or_nan(float a, float b) {
 #endif
 }
 
-/* Adds z's weight to `total`, and returns what `Finish` needs of it: the weight, or d for log. */
+/* The same for each element of a pack's word, or the smaller if `Least`. */
+template <typename T, bool Least, typename Word>
+__device__ __forceinline__ Word extreme(Word a, Word b) {
+    if constexpr (std::is_same_v<T, float>) {
+        return Least ? -max_or_nan(-a, -b) : max_or_nan(a, b);
+    } else {
+        using Pair = std::conditional_t<std::is_same_v<T, f16>, __half2, __nv_bfloat162>;
+        using Elements = std::conditional_t<std::is_same_v<Word, T>, T, Pair>;
+        const auto p = bit_cast<Elements>(a), q = bit_cast<Elements>(b);
+        if constexpr (std::is_same_v<Word, T>)
+            return Least ? __hmin_nan(p, q) : __hmax_nan(p, q);
+        else
+            return bit_cast<Word>(Least ? __hmin2_nan(p, q) : __hmax2_nan(p, q));
+    }
+}
+
+/* Adds z's weight to `total`, and returns what `Finish` needs of it: the weight, or d for log.
+ * Converting to 64 bits beats splitting the weight with magic constants: 353 against 412 us on bf16
+ * 8192 x 32768. */
 __device__ __forceinline__ float weigh(bool log, float z, float max, uint64_t &total) {
     const float d = z - max, weight = meg_weight(d);
     total += __float2ull_rn(weight);
@@ -97,8 +49,7 @@ struct Finish {
 
     Finish() = default;
 
-    /* The total is 0 exactly when the maximum is NaN or infinite, as every d is then NaN or -inf.
-     */
+    /* The total is 0 exactly when the maximum is NaN or infinite: every d is then NaN or -inf. */
     __device__ __forceinline__ Finish(bool log, meg_total total) {
         if (log) {
             factor = total.high | total.low ? 1.0f : NAN;
@@ -109,24 +60,79 @@ struct Finish {
         }
     }
 
+    __device__ __forceinline__ Finish(bool log, uint64_t total)
+        : Finish(log, meg_total_of(total)) {}
+
     __device__ __forceinline__ float operator()(float kept) const {
         return fmaf(kept, factor, addend);
     }
 };
 
-/* The two reductions over a row. */
-struct Max {
-    using Value = float;
-    static constexpr Value identity = -INFINITY;
-    static constexpr int round = 0;
-    static __device__ __forceinline__ Value join(Value a, Value b) { return max_or_nan(a, b); }
-};
+/* `Count` packs of N elements. They all belong to one row, or to N rows, one for each place in a
+ * pack; the arrays that the functions take have an entry for each row. */
+template <typename T, int N, int Count, int Rows = 1>
+struct Held {
+    using Input = Pack<T, N>;
+    Input input[Count];
+    float kept[Count][N];
 
-struct Sum {
-    using Value = uint64_t;
-    static constexpr Value identity = 0;
-    static constexpr int round = 1;
-    static __device__ __forceinline__ Value join(Value a, Value b) { return a + b; }
+    /* What stands in for a pack beyond the row's end. It has no weight. */
+    static __device__ __forceinline__ Input padding(const Task &task) {
+        const uint32_t words[4] = {task.padding, task.padding, task.padding, task.padding};
+        Input pack;
+        memcpy(static_cast<void *>(&pack), words, sizeof pack);
+        return pack;
+    }
+
+    /* The largest z. Rounding keeps order, so it comes from the largest x, or for a negative scale
+     * the smallest, and 16-bit elements can be compared in pairs as they are. */
+    __device__ __forceinline__ void find_max(const Task &task, float *max) const {
+        constexpr int items = Rows == 1 ? N / Input::words : N;
+        const Pack<T, items> found =
+            task.scale < 0 ? extremes<true, items>() : extremes<false, items>();
+        float x[items];
+        widen_pack(found, x);
+#pragma unroll
+        for (int i = 0; i < items; i++)
+            max[i % Rows] = i < Rows ? x[i] * task.scale : max_or_nan(max[0], x[i] * task.scale);
+    }
+
+    __device__ __forceinline__ void add_weights(const Task &task, const float *max,
+                                                uint64_t *total) {
+#pragma unroll
+        for (int k = 0; k < Count; k++)
+            widen_pack(input[k], kept[k]);
+        if (task.scale != 1) {
+#pragma unroll
+            for (int i = 0; i < Count * N; i++)
+                kept[i / N][i % N] *= task.scale;
+        }
+#pragma unroll
+        for (int i = 0; i < Count * N; i++)
+            kept[i / N][i % N] =
+                weigh(task.log, kept[i / N][i % N], max[i % Rows], total[i % Rows]);
+    }
+
+    __device__ __forceinline__ Pack<T, N> output(int k, const Finish *finish) const {
+        float y[N];
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            y[i] = finish[i % Rows](kept[k][i]);
+        return narrow_pack<T, N>(y);
+    }
+
+  private:
+    template <bool Least, int Items>
+    __device__ __forceinline__ Pack<T, Items> extremes() const {
+        Pack<T, Items> found;
+#pragma unroll
+        for (int i = 0; i < Count * Input::words; i++) {
+            auto &best = found.word[i % found.words];
+            const auto word = input[i / Input::words].word[i % Input::words];
+            best = i < found.words ? word : extreme<T, Least>(best, word);
+        }
+        return found;
+    }
 };
 
 } // namespace meg::softmax

@@ -1,22 +1,81 @@
-/* The tiers of forward softmax, and the sizes at which one gives way to the next. Times are from an
- * H100. */
+/* The tiers of forward softmax, and the sizes that shape them. Times are from an H100, where a copy
+ * of 2^26 elements takes 179 us in f32 and 91 us in bf16. */
 #ifndef MEG_CUDA_SOFTMAX_TIERS_H
 #define MEG_CUDA_SOFTMAX_TIERS_H
 
+#include <algorithm>
+#include <cstdlib>
 #include <type_traits>
 
 #include "cuda/context.h"
 
 namespace meg::softmax {
 
-extern const meg_tier staged_tier, warp_tier, block_tier, cluster_tier, grid_tier, columns_tier,
-    general_tier;
+extern const meg_tier warp_tier, staged_tier, stash_tier, block_tier, cluster_tier, grid_tier,
+    columns_tier, general_tier;
 
 /* Elements that a thread holds. With their addresses they fill the 64 registers that each of a
  * multiprocessor's 1024 threads can have. */
 constexpr int thread_items = 32;
 constexpr int max_threads = 1024;
-constexpr int max_cluster = 16;
+
+constexpr int sector_bytes = 32; /* the least that L2 reads or writes */
+constexpr int line_bytes = 128;
+
+/* A block's static shared memory, and the 1 KiB that the driver reserves for it. */
+constexpr int shared_overhead = 2304;
+
+/* Threads in a block of short rows. bf16 262144 x 197: 71.9 us, against 74.2 with 256. */
+constexpr int small_block = 128;
+
+/* Threads in a block that shares a row with others. bf16 2048 x 128256: 349 us, against 374 with
+ * 512. Larger rows add a stash: bf16 1024 x 262144 takes 379 us, against 412 with 512 threads. */
+constexpr int team_block = 256;
+
+/* The same in a cooperative grid, where each block polls all the others. f32 128 x 2^20: 580 us,
+ * against 616 with 256. Few rows go there rather than to a cluster of larger blocks: f32 8 x 2^19
+ * takes 20.3 us, against 24.8. */
+constexpr int grid_block = 512;
+
+/* Up to this many elements for each multiprocessor, latency counts for more than overlap, so blocks
+ * are small and have no stash. f32 1 x 32000: 3.4 us with 128 threads, 3.8 with 256. bf16
+ * 32 x 151936: 12.0 us without a stash, 13.0 with. */
+constexpr int few_rows_items = 40960;
+
+/* Up to this length, a stash is better than a second, mostly idle warp. bf16 rows of 1100: 93 us,
+ * against 120. */
+constexpr int one_warp_until = 1536;
+
+/* The packs in a row up to which a lane takes two, and three, rather than four. More are slow when
+ * a row's lanes store only part of a line together. f32 rows of 32: 179 us with two, 473 with four;
+ * of 63: 181 and 333. */
+constexpr int two_packs_until = 8, three_packs_until = 16;
+
+/* Dense rows of fewer packs go through shared memory, unless they fill their lanes. bf16 rows of
+ * 100: 98 us staged, 117 in a warp; of 129: 110 and 101. */
+constexpr int staged_packs_below = 16;
+
+/* A staged block's usual share. bf16 rows of 33: 100 us, against 116 with 8 KiB. The largest slab
+ * still leaves several blocks on a multiprocessor. */
+constexpr int staged_tile_bytes = 16384, staged_slab_bytes = 32768;
+
+/* The adjacent rows that a thread takes on an inner axis. f32 512 x 2 x 65536: 179 us, against 220
+ * with two and 318 with one. */
+constexpr int packed_rows = 4;
+
+/* The lanes across such rows when the axis is long. bf16 64 x 1024 x 1024: 110 us, against 118 with
+ * 4. */
+constexpr int narrowest_packed_tile = 8;
+
+/* How far ahead to prefetch: 4 MB on an H100. bf16 8192 x 32768: 353 us, against 376 without and
+ * 384 at twice the distance. */
+inline int64_t prefetch_bytes(const meg_cuda_context &context) { return context.l2_bytes / 12; }
+
+/* Whether neighbouring rows are closer in the output than a row's neighbouring elements. */
+inline bool lanes_run_across(const meg_rows &rows) {
+    const meg_operand &y = rows.operand[1];
+    return std::abs(y.stride[rows.rank - 1]) < std::abs(y.step);
+}
 
 /* The least power of two that is at least n. */
 constexpr int64_t ceil_pow2(int64_t n) {
@@ -26,12 +85,15 @@ constexpr int64_t ceil_pow2(int64_t n) {
     return power;
 }
 
+template <int N>
+using Constant = std::integral_constant<int, N>;
+
 /* Calls `body` with the first of the constants that is at least `wanted`, or with the last. */
 template <int First, int... Rest, typename Body>
 auto with_at_least(int64_t wanted, Body body) {
     if constexpr (sizeof...(Rest) > 0)
         if (wanted > First) return with_at_least<Rest...>(wanted, body);
-    return body(std::integral_constant<int, First>{});
+    return body(Constant<First>{});
 }
 
 } // namespace meg::softmax

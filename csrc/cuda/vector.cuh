@@ -64,6 +64,8 @@ __device__ __forceinline__ void store_pack(T *to, const Pack<T, N> &pack) {
     /* Assigning the struct itself can compile to one store for each word. */
     if constexpr (sizeof pack == sizeof(uint4))
         *reinterpret_cast<uint4 *>(to) = bit_cast<uint4>(pack);
+    else if constexpr (sizeof pack == sizeof(uint2))
+        *reinterpret_cast<uint2 *>(to) = bit_cast<uint2>(pack);
     else
         *reinterpret_cast<Pack<T, N> *>(to) = pack;
 }
@@ -104,6 +106,12 @@ __device__ __forceinline__ Pack<T, N> narrow_pack(const Wide<T> *values) {
 
 __host__ __device__ __forceinline__ bool is_aligned(const void *address, int bytes = pack_bytes) {
     return reinterpret_cast<uintptr_t>(address) % bytes == 0;
+}
+
+/* The elements from an address up to the next that is aligned to a pack. */
+template <typename T>
+__device__ __forceinline__ int items_before_pack(const T *address) {
+    return -uint32_t(reinterpret_cast<uintptr_t>(address)) % pack_bytes / uint32_t(sizeof(T));
 }
 
 /* Calls `body` with a value of the type that `dtype` names, which is f32, f16 or bf16. */
