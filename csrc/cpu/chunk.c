@@ -1,3 +1,4 @@
+/* Cuts rows into chunks, and picks the way to move each between its tensor and a buffer. */
 #include "cpu/chunk.h"
 
 /* Lines that are a multiple of this apart share their cache sets, so a prefetched chunk would evict

@@ -1,6 +1,6 @@
 /* Shows a part of a float operand to a kernel as an f32 matrix, whatever its dtype and strides.
  * Where the operand is already such a matrix the kernel works on it directly; otherwise the part is
- * staged in a buffer that stays in the first-level cache. So arithmetic is written once, for f32,
+ * staged in a buffer that stays in the cache. So arithmetic is written once, for f32,
  * and every load and store step is here. */
 #ifndef MEG_CPU_CHUNK_H
 #define MEG_CPU_CHUNK_H
@@ -52,7 +52,8 @@ typedef struct meg_view {
     float *data;
     int64_t pitch;
     /* Memory that will be needed soon, to prefetch under the kernel's arithmetic: one address for
-     * each vector of the first `strips` strips. */
+     * each vector of the first `strips` strips. The other strips prefetch `own_bytes` past
+     * themselves. */
     struct {
         const char *data;
         int64_t strips, strip_bytes, vector_bytes, own_bytes;

@@ -9,17 +9,15 @@
 
 #include <stdlib.h>
 
-#include "core/dtype.h"
-
 /* Measured in f32 with AVX-512 on a Sapphire Rapids Xeon with 16 virtual cores. */
 enum {
     /* Rows up to this long are transposed. At 49 that takes 0.58 ns an element against 0.80, and at
      * 64, 0.53 against 0.51. The gradient's times meet at 16. */
     SHORT_LENGTH = 63,
     SHORT_BACKWARD_LENGTH = 15,
-    /* Fewer short rows are not: 4 x 10 takes 200 ns along rows, and 15 x 10 takes 480 ns where
-     * 16 x 10 takes 310 transposed. */
-    FEW_ROWS = 8,
+    /* Fewer short rows are not, as they do not fill a vector: 8 x 10 takes 510 ns transposed, and
+     * 7 x 10 takes 300 along rows. */
+    FEW_ROWS = 16,
     /* A chunk of transposed rows. 262144 x 8 takes 1.38 ms, and 2.5 ms with a quarter of this. */
     TRANSPOSED_FLOATS = 2048,
     /* A chunk of staged rows. 4096 x 1024 in bf16 takes 2.3 ms: 3.2 with half, and 2.4 with twice.
@@ -98,7 +96,7 @@ static int64_t stack_room(const meg_rows *rows) {
 /* The floats that a task may fill: on the stack if that has `least`, or else in the workspace. */
 static int64_t room_for(const meg_rows *rows, const meg_plan *plan, int64_t least) {
     if (least <= stack_room(rows) || !is_forward(rows)) return stack_room(rows);
-    const int64_t floats = elements_of(rows) / (4 / meg_size_of(rows->operand[0].dtype));
+    const int64_t floats = is_f32(rows) ? elements_of(rows) : elements_of(rows) / 2;
     return meg_min(WORKSPACE_FLOATS, floats / WORKSPACE_SHARE / plan->param[TASKS]);
 }
 

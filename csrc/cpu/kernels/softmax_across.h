@@ -64,12 +64,13 @@ MEG_INLINE void across_factors(const meg_softmax_block *block, steps does, float
 }
 
 static void across_finish(const meg_softmax_block *block, const float *factors) {
-    const steps does = steps_of(block);
+    steps does = steps_of(block);
     const meg_view view = block->operand[1];
     const int64_t length = block->length, strips = strip_count(true, block->rows);
     for (int64_t index = 0; index < strips; index++) {
         const strip y = strip_of(true, &view, index);
         const vf32 factor = vf_load(factors + index * LANES);
+        does.tiny = vm_any(vf_not_less(vf_set(TINY_FACTOR), factor));
         int64_t i = 0;
         for (; i + EXP_GROUP <= length; i += EXP_GROUP)
             finish_group(does, strip_from(y, i), factor, EXP_GROUP, WHOLE);

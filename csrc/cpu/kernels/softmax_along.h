@@ -98,6 +98,7 @@ __attribute__((noinline)) static void along_finish(const meg_softmax_block *bloc
     steps does = steps_of(block);
     sweep s = sweep_of(block, row, 0);
     s.factor = vf_set(factor);
+    does.tiny = factor < TINY_FACTOR;
     does.finish = true;
     sweep_row(&s, does, block->length);
 }
@@ -127,17 +128,22 @@ typedef struct along_pipeline {
     float max[4], factor[4];
 } along_pipeline;
 
-/* Sweeps each row that has a neighbour `lag` away on both sides. */
-MEG_INLINE void along_fused(const meg_softmax_block *shared, steps does, bool any_length,
-                            along_pipeline *p) {
+/* Sweeps rows from `row` on while they have a neighbour `lag` away, and gives the first one left.
+ * Without `does.tiny`, it stops at a row that needs it. */
+MEG_INLINE int64_t along_fused(const meg_softmax_block *shared, steps does, bool any_length,
+                               along_pipeline *p, int64_t row) {
     /* No store can change a copy, so it stays in registers. */
     const meg_softmax_block copy = *shared, *block = &copy;
     const int64_t lag = p->lag;
+    const bool takes_tiny = does.tiny;
     does.find_max = does.weigh = does.finish = true;
-    for (int64_t row = lag; row < block->rows - lag; row++) {
+    for (; row < block->rows - lag; row++) {
+        const float factor = p->factor[(row - lag) & 3];
+        if (!takes_tiny && factor < TINY_FACTOR) break;
+        does.tiny = takes_tiny && factor < TINY_FACTOR;
         sweep s = sweep_of(block, row, lag);
         s.max = vf_set(p->max[row & 3]);
-        s.factor = vf_set(p->factor[(row - lag) & 3]);
+        s.factor = vf_set(factor);
         if (any_length)
             sweep_row(&s, does, block->length);
         else
@@ -145,17 +151,19 @@ MEG_INLINE void along_fused(const meg_softmax_block *shared, steps does, bool an
         p->max[(row + lag) & 3] = vf_reduce_max(s.next_max);
         p->factor[row & 3] = s.has_nan ? NAN : meg_softmax_factor(s.total, does.log);
     }
+    return row;
 }
 
+/* The loops without tests go as far as they can. */
 __attribute__((noinline)) static void along_middle(const meg_softmax_block *block,
                                                    along_pipeline *p) {
-    const steps does = steps_of(block);
-    if (!steps_are_usual(does))
-        along_fused(block, does, true, p);
-    else if (p->lag == 1)
-        along_fused(block, usual(does), true, p);
-    else
-        along_fused(block, usual(does), false, p);
+    steps does = steps_of(block);
+    int64_t row = p->lag;
+    if (steps_are_usual(does))
+        row = p->lag == 1 ? along_fused(block, usual(does), true, p, row)
+                          : along_fused(block, usual(does), false, p, row);
+    does.tiny = true;
+    along_fused(block, does, true, p, row);
 }
 
 /* Rows that fit one vector stay in a register. */

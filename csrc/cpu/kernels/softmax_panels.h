@@ -98,6 +98,7 @@ static void panel_trip(const meg_softmax_block *block, steps does, int64_t row, 
 static void panels_between(const meg_softmax_block *block, int64_t first, int64_t last,
                            int64_t width, bool stream) {
     steps does = steps_of(block);
+    does.tiny = block->length > TINY_TOTAL;
     panel_stats stats;
     for (int64_t row = first - width; first < last && row <= last; row += width) {
         does.find_max = row + width < last;

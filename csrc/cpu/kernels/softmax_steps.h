@@ -13,6 +13,7 @@
 typedef struct steps {
     bool find_max, weigh, finish;
     bool tally, log, scaled;
+    bool tiny; /* whether a probability could be subnormal; only speed depends on it */
     float scale;
 } steps;
 
@@ -70,6 +71,21 @@ MEG_INLINE void weigh_group(steps does, strip x, strip kept, const vf32 *max, vt
         vtally_add(&tally[k * apart], v[k]);
 }
 
+/* A weight is 0 or at least 2^-120 of the largest, so a probability is subnormal only in a row
+ * whose total is more than this many of those. */
+enum { TINY_TOTAL = 64 };
+#define TINY_FACTOR (1 / (TINY_TOTAL * MEG_WEIGHT_UNIT))
+
+/* a * b, for neither negative. Intel's processors make a subnormal product in microcode, which
+ * slows a row 13 times. Added to the smallest normal number it rounds alike, and its bits can be
+ * read off. */
+MEG_INLINE vf32 tiny_product(vf32 a, vf32 b) {
+    const vf32 smallest = vf_set(0x1p-126f);
+    const vmask normal = vf_not_less(vf_fma(a, b, smallest), smallest + smallest);
+    const vf32 offset = vf_select(normal, vf_set(0), smallest);
+    return (vf32)((vu32)vf_fma(a, b, offset) - (vu32)offset);
+}
+
 MEG_INLINE void load_finished(steps does, strip kept, const vf32 *factor, int apart, vf32 *y,
                               int vectors, int count) {
     load_group(kept, y, vectors, count);
@@ -77,6 +93,10 @@ MEG_INLINE void load_finished(steps does, strip kept, const vf32 *factor, int ap
         UNROLLED
         for (int k = 0; k < vectors; k++)
             y[k] -= factor[k * apart];
+    } else if (does.tiny) {
+        UNROLLED
+        for (int k = 0; k < vectors; k++)
+            y[k] = tiny_product(y[k], factor[k * apart]);
     } else {
         UNROLLED
         for (int k = 0; k < vectors; k++)

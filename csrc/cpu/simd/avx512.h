@@ -58,7 +58,15 @@ MEG_INLINE vu32 vh_widen(vu16 v) { return (vu32)_mm512_cvtepu16_epi32((__m256i)v
 MEG_INLINE vu16 vh_narrow(vu32 v) { return (vu16)_mm512_cvtepi32_epi16((__m512i)v); }
 
 MEG_INLINE float vf_reduce_max(vf32 v) { return _mm512_reduce_max_ps(v); }
-MEG_INLINE uint32_t vu_reduce_add(vu32 v) { return (uint32_t)_mm512_reduce_add_epi32((__m512i)v); }
+
+/* GCC's own reduction ends in a signed addition, which must not overflow. */
+MEG_INLINE uint32_t vu_reduce_add(vu32 v) {
+    const __m256i half = _mm256_add_epi32(_mm512_castsi512_si256((__m512i)v),
+                                          _mm512_extracti64x4_epi64((__m512i)v, 1));
+    __m128i quad = _mm_add_epi32(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
+    quad = _mm_add_epi32(quad, _mm_unpackhi_epi64(quad, quad));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi32(quad, _mm_srli_epi64(quad, 32)));
+}
 
 MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) {
     const vi32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
