@@ -47,14 +47,6 @@ Order<Bits> order_of(const meg_problem *problem) {
  * fit in any device's memory. */
 inline bool grid_holds(int64_t count, int64_t each) { return count <= INT32_MAX / each; }
 
-/* Opens a kernel launched with `overlap`: waits for the one before, and lets the next one load. */
-__device__ inline void follow_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-    cudaGridDependencySynchronize();
-    cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
-
 static __device__ __noinline__ int64_t nested_row_offset(const meg_rows &rows, int operand,
                                                          int64_t row) {
     return meg_row_offset(&rows, operand, row);

@@ -14,23 +14,46 @@ struct Launch {
     size_t shared = 0;    /* bytes of dynamic shared memory */
     unsigned cluster = 1; /* blocks along x; above 1 only where the context's arch is 90 or more */
     /* Lets the kernel start before the one ahead of it ends. It must then call
-     * cudaGridDependencySynchronize before it touches global memory. Ignored below arch 90. */
+     * await_previous_kernel before it touches global memory. Ignored below arch 90. */
     bool overlap = false;
 };
 
-/* Lifts a kernel's limits on shared memory and cluster size, once for each device. */
+/* Waits until the kernel ahead on the stream has ended and its writes can be seen. */
+__device__ __forceinline__ void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    cudaGridDependencySynchronize();
+#endif
+}
+
+/* Lets a kernel that was launched with `overlap` take its place on the GPU while this one runs. */
+__device__ __forceinline__ void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+__device__ __forceinline__ void follow_previous_kernel() {
+    await_previous_kernel();
+    let_next_kernel_start();
+}
+
+/* Lifts a kernel's limits on shared memory and cluster size, once for each device. Every handle
+ * shares the result, so nothing here may depend on one handle's context. */
 template <auto Kernel>
 cudaError_t lift_limits(const meg_handle *handle) {
     static std::atomic<uint64_t> lifted;
     const uint64_t device = handle->device_id < 64 ? uint64_t{1} << handle->device_id : 0;
     if (lifted.load(std::memory_order_acquire) & device) return cudaSuccess;
-    const meg_cuda_context *context = meg_cuda_context_of(handle);
+    int shared = 0;
     cudaFuncAttributes attributes{};
     cudaError_t error = cudaFuncGetAttributes(&attributes, Kernel);
     if (!error)
+        error = cudaDeviceGetAttribute(&shared, cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                                       handle->device_id);
+    if (!error)
         error = cudaFuncSetAttribute(Kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                     context->shared_per_block - int(attributes.sharedSizeBytes));
-    if (!error && context->arch >= 90)
+                                     shared - int(attributes.sharedSizeBytes));
+    if (!error && attributes.ptxVersion >= 90)
         error = cudaFuncSetAttribute(Kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
     if (!error) lifted.fetch_or(device, std::memory_order_release);
     return error;

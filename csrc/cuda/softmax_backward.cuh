@@ -9,6 +9,7 @@
 #ifndef MEG_CUDA_SOFTMAX_BACKWARD_CUH
 #define MEG_CUDA_SOFTMAX_BACKWARD_CUH
 
+#include "cuda/launch.cuh"
 #include "cuda/patch_copy.cuh"
 #include "cuda/sum.cuh"
 #include "math/softmax.h"
@@ -127,18 +128,6 @@ __device__ __forceinline__ void write_patch(const Job<T> &job, const Patch &patc
             dx[i] = gradient<Log>(output[i], incoming[i], sum[i], job.scale);
         return narrow_pack<T, N>(dx);
     });
-}
-
-__device__ __forceinline__ void let_next_kernel_start() {
-#if __CUDA_ARCH__ >= 900
-    cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
-
-__device__ __forceinline__ void await_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-    cudaGridDependencySynchronize();
-#endif
 }
 
 /* Adds partial[0 to count - 1][r] into sums[r] for the patch's rows. */
