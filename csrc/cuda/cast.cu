@@ -1,3 +1,151 @@
-#include "cuda/context.h"
+/* Cast, at any size. The common pairs are maps that convert with the GPU's own instructions, which
+ * round as math/cast.h does. One kernel serves every other pair, by calling that header. */
+#include <algorithm>
+#include <limits>
 
-const meg_tier *const meg_cuda_cast_tiers[] = {NULL};
+#include "cuda/grid_map.cuh"
+#include "math/cast.h"
+
+namespace meg {
+namespace {
+
+constexpr int cast_packs = 4;
+
+template <typename T>
+constexpr bool is_half = std::is_same_v<T, f16> || std::is_same_v<T, bf16>;
+
+/* Right for the pairs listed below only: others could round twice, or saturate wrongly. */
+template <typename To, typename From>
+__device__ __forceinline__ To convert(From x) {
+    if constexpr (is_half<From>) {
+        return convert<To>(widen(x));
+    } else if constexpr (std::is_same_v<From, float> && std::is_integral_v<To>) {
+        using Limits = std::numeric_limits<To>;
+        return To(max(min(__float2int_rz(x), int{Limits::max()}), int{Limits::min()}));
+    } else {
+        return static_cast<To>(x);
+    }
+}
+
+template <typename From, typename To>
+constexpr int cast_items = pack_bytes / std::max(sizeof(From), sizeof(To));
+
+template <typename From, typename To, int N = cast_items<From, To>>
+struct Cast : Mapping<N, cast_packs, 1, sizeof(From), sizeof(To)> {
+    using Output = Items<sizeof(To), N>;
+
+    __device__ __forceinline__ Output operator()(Items<sizeof(From), N> x) const {
+        const auto element = [&](int i) {
+            if constexpr (std::is_same_v<From, bool>)
+                return x[i] != 0;
+            else
+                return bit_cast<From>(x[i]);
+        };
+        if constexpr (is_half<To>) { /* one instruction rounds two */
+            float wide[N];
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                wide[i] = convert<float>(element(i));
+            return bit_cast<Output>(narrow_pack<To, N>(wide));
+        } else {
+            return Output::from(
+                [&](int i) { return bit_cast<Unsigned<sizeof(To)>>(convert<To>(element(i))); });
+        }
+    }
+};
+
+template <typename From, typename To>
+meg_status run_pair(meg_handle *handle, const meg_grid &grid) {
+    return map(handle, grid, Cast<From, To>{});
+}
+
+constexpr struct {
+    meg_dtype from, to;
+    meg_status (*run)(meg_handle *, const meg_grid &);
+} pairs[] = {
+    {MEG_DTYPE_F32, MEG_DTYPE_F16, run_pair<float, f16>},
+    {MEG_DTYPE_F32, MEG_DTYPE_BF16, run_pair<float, bf16>},
+    {MEG_DTYPE_F32, MEG_DTYPE_F64, run_pair<float, double>},
+    {MEG_DTYPE_F32, MEG_DTYPE_I32, run_pair<float, int32_t>},
+    {MEG_DTYPE_F32, MEG_DTYPE_I8, run_pair<float, int8_t>},
+    {MEG_DTYPE_F32, MEG_DTYPE_U8, run_pair<float, uint8_t>},
+    {MEG_DTYPE_F16, MEG_DTYPE_F32, run_pair<f16, float>},
+    {MEG_DTYPE_F16, MEG_DTYPE_BF16, run_pair<f16, bf16>},
+    {MEG_DTYPE_BF16, MEG_DTYPE_F32, run_pair<bf16, float>},
+    {MEG_DTYPE_BF16, MEG_DTYPE_F16, run_pair<bf16, f16>},
+    {MEG_DTYPE_F64, MEG_DTYPE_F32, run_pair<double, float>},
+    {MEG_DTYPE_I32, MEG_DTYPE_F32, run_pair<int32_t, float>},
+    {MEG_DTYPE_I32, MEG_DTYPE_I64, run_pair<int32_t, int64_t>},
+    {MEG_DTYPE_I64, MEG_DTYPE_F32, run_pair<int64_t, float>},
+    {MEG_DTYPE_I64, MEG_DTYPE_I32, run_pair<int64_t, int32_t>},
+    {MEG_DTYPE_I8, MEG_DTYPE_F32, run_pair<int8_t, float>},
+    {MEG_DTYPE_U8, MEG_DTYPE_F32, run_pair<uint8_t, float>},
+    {MEG_DTYPE_BOOL, MEG_DTYPE_F32, run_pair<bool, float>},
+};
+
+meg_fit plan_common(const meg_handle *, const meg_problem *problem, meg_plan *plan) {
+    for (const auto &pair : pairs) {
+        if (pair.from != problem->from.dtype || pair.to != problem->to.dtype) continue;
+        plan->variant = int32_t(&pair - pairs);
+        return MEG_FIT_BEST;
+    }
+    return MEG_FIT_NONE;
+}
+
+meg_status run_common(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
+                      char *) {
+    return pairs[plan->variant].run(handle, problem->grid);
+}
+
+constexpr int general_items = 8;
+
+struct GeneralCast {
+    meg_format from, to;
+    uint32_t last; /* point */
+    Walk<MEG_MAX_RANK> x, y;
+};
+
+__global__ void __launch_bounds__(map_threads) cast_any(const __grid_constant__ GeneralCast cast) {
+    const ThreadPoints<general_items> points{
+        blockIdx.x * (map_threads * general_items) + threadIdx.x, cast.last, true};
+    int32_t offset[general_items];
+    uint64_t bits[general_items];
+    points.locate(cast.x, 0, offset);
+    with_size(cast.from.dtype, [&](auto item) {
+#pragma unroll
+        for (int i = 0; i < general_items; i++)
+            bits[i] = reinterpret_cast<const decltype(item) *>(cast.x.data)[offset[i]];
+    });
+#pragma unroll
+    for (int i = 0; i < general_items; i++)
+        bits[i] = meg_cast_bits(cast.from, cast.to, bits[i]);
+    points.locate(cast.y, 0, offset);
+    with_size(cast.to.dtype, [&](auto item) {
+#pragma unroll
+        for (int i = 0; i < general_items; i++)
+            if (points.at(0, i) <= points.last)
+                reinterpret_cast<decltype(item) *>(cast.y.data)[offset[i]] = bits[i];
+    });
+}
+
+meg_fit plan_general(const meg_handle *, const meg_problem *, meg_plan *) { return MEG_FIT_BEST; }
+
+meg_status run_general(meg_handle *handle, const meg_problem *problem, const meg_plan *, char *) {
+    return for_each_piece(problem->grid, [&](const meg_grid &piece) {
+        const auto blocks = uint32_t(meg_ceil_div(piece.count, map_threads * general_items));
+        return launch<cast_any>(handle, {blocks, map_threads},
+                                GeneralCast{problem->from,
+                                            problem->to,
+                                            uint32_t(piece.count - 1),
+                                            {piece, 0, piece.rank},
+                                            {piece, 1, piece.rank}});
+    });
+}
+
+const meg_tier common_tier = {"packs", plan_common, run_common};
+const meg_tier general_tier = {"general", plan_general, run_general};
+
+} // namespace
+} // namespace meg
+
+const meg_tier *const meg_cuda_cast_tiers[] = {&meg::common_tier, &meg::general_tier, nullptr};
