@@ -1,3 +1,204 @@
-static const struct meg_reduce_kernels {
-    int none;
-} reduce_kernels;
+/* The folds of cpu/reduce_kernels.h. Each loads eight vectors and stores one, so the first pass
+ * runs at the speed of memory and all later ones together see a seventh as much, in the nearest
+ * cache. A vu32 carries the bits of every type. `kind` and `dtype` are constants at every use. */
+#ifndef MEG_CPU_KERNELS_REDUCE_H
+#define MEG_CPU_KERNELS_REDUCE_H
+
+#include "cpu/kernels/exp.h"
+#include "cpu/kernels/move.h"
+#include "cpu/reduce_kernels.h"
+#include "math/cast.h"
+
+typedef struct folding {
+    meg_fold_kind kind;
+    meg_dtype dtype;
+    bool is_float, wide;
+    int64_t size, lanes; /* of what is read */
+} folding;
+
+MEG_INLINE vu32 fold_repeat(uint64_t bits) { return (vu32)((vu64){0} + bits); }
+
+MEG_INLINE vu32 fold_identity(folding f) {
+    if (f.kind == MEG_FOLD_GREATEST) return fold_repeat(f.wide ? 1ull << 63 : 0x8000000080000000u);
+    if (f.kind != MEG_FOLD_PRODUCT) return fold_repeat(0);
+    return !f.wide ? (vu32)vf_set(1) : fold_repeat(f.is_float ? meg_f64_bits(1) : 1);
+}
+
+MEG_INLINE vu32 fold_multiply(folding f, vu32 a, vu32 b) {
+    if (!f.wide) return (vu32)((vf32)a * (vf32)b);
+    return f.is_float ? (vu32)((vf64)a * (vf64)b) : (vu32)((vu64)a * (vu64)b);
+}
+
+MEG_INLINE vu32 fold_join(folding f, vu32 a, vu32 b) {
+    if (f.kind == MEG_FOLD_GREATEST) return vu_signed_max(a, b, f.wide);
+    if (f.kind == MEG_FOLD_PRODUCT) return fold_multiply(f, a, b);
+    if (!f.wide) return (vu32)((vf32)a + (vf32)b);
+    return f.is_float ? (vu32)((vf64)a + (vf64)b) : (vu32)((vu64)a + (vu64)b);
+}
+
+/* vf_add_pairs, for any fold. */
+MEG_INLINE vu32 fold_pairs(folding f, vu32 a, vu32 b) {
+    if (!f.wide && f.kind <= MEG_FOLD_SQUARES) return (vu32)vf_add_pairs((vf32)a, (vf32)b);
+    return fold_join(f, vu_alternate(a, b, f.wide, 0), vu_alternate(a, b, f.wide, 1));
+}
+
+/* Inverting a negative float's magnitude puts the floats in order. Subtracting the mask of the
+ * fraction then makes -inf the least, and wraps the negative NaNs round to the top. */
+MEG_INLINE vu32 fold_float_key(folding f, vu32 v) {
+    if (!f.wide) return (v ^ ((vu32)((vi32)v >> 31) & INT32_MAX)) - MEG_F32_FRACTION;
+    return (vu32)(((vu64)v ^ ((vu64)((vi64)v >> 63) & INT64_MAX)) - MEG_F64_FRACTION);
+}
+
+MEG_INLINE vu32 fold_load(folding f, const char *from, vu32 flip) {
+    const vu32 v = f.size == 2 ? (vu32)vf_from_half(f.dtype, vh_load((const uint16_t *)from))
+                               : (vu32)vf_load((const float *)from);
+    if (f.kind == MEG_FOLD_GREATEST) return f.is_float ? fold_float_key(f, v ^ flip) : v ^ flip;
+    return f.kind == MEG_FOLD_SQUARES ? fold_multiply(f, v, v) : v;
+}
+
+MEG_INLINE void fold_store(char *to, vu32 v) { vf_store((float *)to, (vf32)v); }
+
+/* Eight vectors, by neighbouring lanes if `paired`, and otherwise lane by lane. */
+MEG_INLINE vu32 fold_tree(folding f, bool paired, vu32 v[MEG_FOLD_WAYS]) {
+    if (paired)
+        return fold_pairs(f, fold_pairs(f, fold_pairs(f, v[0], v[1]), fold_pairs(f, v[2], v[3])),
+                          fold_pairs(f, fold_pairs(f, v[4], v[5]), fold_pairs(f, v[6], v[7])));
+    return fold_join(f, fold_join(f, fold_join(f, v[0], v[1]), fold_join(f, v[2], v[3])),
+                     fold_join(f, fold_join(f, v[4], v[5]), fold_join(f, v[6], v[7])));
+}
+
+MEG_INLINE void fold_along(folding f, meg_fold_rows job) {
+    const int64_t group = MEG_FOLD_WAYS * f.lanes, vector = f.lanes * f.size;
+    const int64_t rest = job.length & (group - 1), whole = (job.length - rest) * f.size;
+    /* A row's last group is masked, and holds 2^shift vectors from each of several short rows. */
+    const int shift = whole ? 3 : __builtin_ctzll(meg_fold_padded(rest, f.lanes) / f.lanes);
+    const bool ordered = f.is_float && f.kind != MEG_FOLD_GREATEST;
+    const vu32 flip = fold_repeat(job.flip);
+    int64_t offset[MEG_FOLD_WAYS] = {0};
+    vmask keep[MEG_FOLD_WAYS];
+    NOT_UNROLLED
+    for (int k = 0; rest && k < MEG_FOLD_WAYS; k++) {
+        const int64_t first = (k & ((1 << shift) - 1)) * f.lanes;
+        const int64_t count = meg_max(0, meg_min(rest - first, f.lanes));
+        offset[k] = whole + ((k >> shift) * job.stride + (count ? first : 0)) * f.size;
+        keep[k] = vm_first((int)count << f.wide);
+    }
+    for (int64_t row = 0; row < job.rows; row += MEG_FOLD_WAYS >> shift) {
+        const char *x = job.x + row * job.stride * f.size;
+        vu32 v[MEG_FOLD_WAYS];
+        for (const char *at = x; at < x + whole; at += group * f.size, job.out += sizeof *v) {
+            UNROLLED
+            for (int k = 0; k < MEG_FOLD_WAYS; k++) {
+                if (k * vector % 64 == 0) __builtin_prefetch(at + job.ahead + k * vector);
+                v[k] = fold_load(f, at + k * vector, flip);
+            }
+            fold_store(job.out, fold_tree(f, ordered, v));
+        }
+        if (!rest) continue;
+        UNROLLED
+        for (int k = 0; k < MEG_FOLD_WAYS; k++) {
+            if (k * vector % 64 == 0) __builtin_prefetch(x + job.ahead + offset[k]);
+            v[k] = (vu32)vf_select(keep[k], (vf32)fold_load(f, x + offset[k], flip),
+                                   (vf32)fold_identity(f));
+        }
+        fold_store(job.out, fold_tree(f, true, v));
+        job.out += sizeof *v;
+    }
+}
+
+MEG_INLINE void fold_halve(folding f, meg_fold_rows job) {
+    const vu32 flip = fold_repeat(job.flip);
+    for (int64_t i = 0; i < job.length; i += 2 * f.lanes, job.out += sizeof flip) {
+        const char *x = job.x + i * f.size;
+        __builtin_prefetch(x + job.ahead);
+        if (f.lanes * f.size == 64) __builtin_prefetch(x + job.ahead + 64);
+        fold_store(job.out,
+                   fold_pairs(f, fold_load(f, x, flip), fold_load(f, x + f.lanes * f.size, flip)));
+    }
+}
+
+MEG_INLINE vu32 fold_line(folding f, const char *from, int64_t ahead, vu32 flip) {
+    __builtin_prefetch(from + ahead);
+    return fold_load(f, from, flip);
+}
+
+/* Up to four lines. The branches go the same way throughout a call. */
+MEG_INLINE vu32 fold_four(folding f, const char *x, const int64_t *offset, int64_t lines,
+                          int64_t ahead, vu32 flip) {
+    vu32 left = fold_line(f, x + offset[0], ahead, flip);
+    if (lines == 1) return left;
+    left = fold_join(f, left, fold_line(f, x + offset[1], ahead, flip));
+    if (lines == 2) return left;
+    vu32 right = fold_line(f, x + offset[2], ahead, flip);
+    if (lines > 3) right = fold_join(f, right, fold_line(f, x + offset[3], ahead, flip));
+    return fold_join(f, left, right);
+}
+
+/* A line's last vector overlaps the one before. */
+MEG_INLINE void fold_across(folding f, meg_fold_lines job) {
+    const int64_t last = meg_max(job.items - f.lanes, 0), result = f.wide ? 8 : 4;
+    const vu32 flip = fold_repeat(job.flip);
+    int64_t offset[MEG_FOLD_WAYS];
+    UNROLLED
+    for (int k = 0; k < MEG_FOLD_WAYS; k++)
+        offset[k] = job.offset[k < job.lines ? k : 0] * f.size;
+    for (int64_t g = 0; g < job.groups; g++, job.out += job.pitch * result) {
+        const char *origin = job.x + job.origin[g] * f.size;
+        for (int64_t i = 0;; i = meg_min(i + f.lanes, last)) {
+            const char *x = origin + i * f.size;
+            vu32 v = fold_four(f, x, offset, job.lines, job.ahead, flip);
+            if (job.lines > 4)
+                v = fold_join(f, v, fold_four(f, x, offset + 4, job.lines - 4, job.ahead, flip));
+            fold_store(job.out + i * result, v);
+            if (i == last) break;
+        }
+    }
+}
+
+#define FOLDING(kind, dtype)                                                                       \
+    (folding) {                                                                                    \
+        MEG_FOLD_##kind, MEG_DTYPE_##dtype, MEG_DTYPE_##dtype <= MEG_DTYPE_F64,                    \
+            FOLD_SIZE_##dtype == 8, FOLD_SIZE_##dtype, FOLD_SIZE_##dtype == 8 ? LANES / 2 : LANES  \
+    }
+#define FOLD_SIZE(id, name, type, kind) FOLD_SIZE_##id = sizeof(type),
+enum { MEG_DTYPES(FOLD_SIZE) };
+
+#define FOLD_FUNCTIONS(kind, dtype)                                                                \
+    static void along_##kind##_##dtype(const meg_fold_rows *job) {                                 \
+        fold_along(FOLDING(kind, dtype), *job);                                                    \
+    }                                                                                              \
+    static void halve_##kind##_##dtype(const meg_fold_rows *job) {                                 \
+        fold_halve(FOLDING(kind, dtype), *job);                                                    \
+    }                                                                                              \
+    static void across_##kind##_##dtype(const meg_fold_lines *job) {                               \
+        fold_across(FOLDING(kind, dtype), *job);                                                   \
+    }
+MEG_FOLDS(FOLD_FUNCTIONS)
+
+/* Adding 2^52 in f64 rounds a weight, and leaves the integer in the low bits. */
+static void weigh_terms(const float *d, int64_t count, uint64_t *weights) {
+    for (int64_t i = 0; i < count; i += EXP_GROUP * LANES) {
+        vf32 v[EXP_GROUP];
+        float weight[EXP_GROUP * LANES];
+        memcpy(v, d + i, sizeof v);
+        vf_weights(v, EXP_GROUP);
+        memcpy(weight, v, sizeof v);
+        for (int k = 0; k < EXP_GROUP * LANES; k++)
+            weights[i + k] = meg_f64_bits(weight[k] + 0x1p52) & MEG_F64_FRACTION;
+    }
+}
+
+static void add_logs(const float *max, int64_t count, float *totals) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vf32 m = vf_load(max + i), log = vf_log(vf_load(totals + i) * (1 / MEG_WEIGHT_UNIT));
+        vf_store(totals + i, vf_select(vf_is_nan(m * 0), m, m + log));
+    }
+}
+
+#define FOLD_ENTRY(kind, dtype)                                                                    \
+    [MEG_FOLD_##kind][MEG_DTYPE_##dtype] = {along_##kind##_##dtype, halve_##kind##_##dtype,        \
+                                            across_##kind##_##dtype},
+static const meg_reduce_kernels reduce_kernels = {
+    sizeof(vu32), {MEG_FOLDS(FOLD_ENTRY)}, weigh_terms, add_logs};
+
+#endif

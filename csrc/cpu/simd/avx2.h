@@ -86,6 +86,19 @@ MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) {
     return (vf32)_mm256_permute4x64_pd((__m256d)by_quad, 0xD8);
 }
 
+MEG_INLINE vu32 vu_alternate(vu32 a, vu32 b, bool wide, int odd) {
+    const __m256 x = (__m256)a, y = (__m256)b;
+    const __m256 by_quad =
+        wide ? (odd ? _mm256_shuffle_ps(x, y, 0xEE) : _mm256_shuffle_ps(x, y, 0x44))
+             : (odd ? _mm256_shuffle_ps(x, y, 0xDD) : _mm256_shuffle_ps(x, y, 0x88));
+    return (vu32)_mm256_permute4x64_pd((__m256d)by_quad, 0xD8);
+}
+
+MEG_INLINE vu32 vu_signed_max(vu32 a, vu32 b, bool wide) {
+    if (!wide) return (vu32)_mm256_max_epi32((__m256i)a, (__m256i)b);
+    return (vu32)vf_select((vmask)((vi64)a > (vi64)b), (vf32)a, (vf32)b);
+}
+
 MEG_INLINE void vf_transpose_quads(vf32 v[4]) {
     const __m256 low01 = _mm256_unpacklo_ps(v[0], v[1]), high01 = _mm256_unpackhi_ps(v[0], v[1]);
     const __m256 low23 = _mm256_unpacklo_ps(v[2], v[3]), high23 = _mm256_unpackhi_ps(v[2], v[3]);

@@ -74,6 +74,18 @@ MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) {
            _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
 }
 
+MEG_INLINE vu32 vu_alternate(vu32 a, vu32 b, bool wide, int odd) {
+    const vi32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    const vi32 even_wide = {0, 1, 4, 5, 8, 9, 12, 13, 16, 17, 20, 21, 24, 25, 28, 29};
+    return (vu32)_mm512_permutex2var_epi32(
+        (__m512i)a, (__m512i)(wide ? even_wide + 2 * odd : even + odd), (__m512i)b);
+}
+
+MEG_INLINE vu32 vu_signed_max(vu32 a, vu32 b, bool wide) {
+    return (vu32)(wide ? _mm512_max_epi64((__m512i)a, (__m512i)b)
+                       : _mm512_max_epi32((__m512i)a, (__m512i)b));
+}
+
 MEG_INLINE void vf_transpose_quads(vf32 v[4]) {
     const __m512 low01 = _mm512_unpacklo_ps(v[0], v[1]), high01 = _mm512_unpackhi_ps(v[0], v[1]);
     const __m512 low23 = _mm512_unpacklo_ps(v[2], v[3]), high23 = _mm512_unpackhi_ps(v[2], v[3]);

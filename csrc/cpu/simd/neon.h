@@ -52,6 +52,16 @@ MEG_INLINE float vf_reduce_max(vf32 v) { return vmaxvq_f32(v); }
 MEG_INLINE uint32_t vu_reduce_add(vu32 v) { return vaddvq_u32(v); }
 MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) { return vpaddq_f32(a, b); }
 
+MEG_INLINE vu32 vu_alternate(vu32 a, vu32 b, bool wide, int odd) {
+    if (!wide) return odd ? vuzp2q_u32(a, b) : vuzp1q_u32(a, b);
+    return (vu32)(odd ? vuzp2q_u64((vu64)a, (vu64)b) : vuzp1q_u64((vu64)a, (vu64)b));
+}
+
+MEG_INLINE vu32 vu_signed_max(vu32 a, vu32 b, bool wide) {
+    if (!wide) return (vu32)vmaxq_s32((vi32)a, (vi32)b);
+    return vbslq_u32((vmask)((vi64)a > (vi64)b), a, b);
+}
+
 MEG_INLINE void vf_transpose_quads(vf32 v[4]) {
     const float32x4_t low02 = vzip1q_f32(v[0], v[2]), high02 = vzip2q_f32(v[0], v[2]);
     const float32x4_t low13 = vzip1q_f32(v[1], v[3]), high13 = vzip2q_f32(v[1], v[3]);

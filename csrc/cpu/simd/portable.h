@@ -128,6 +128,22 @@ MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) {
     return even + odd;
 }
 
+MEG_INLINE vu32 vu_alternate(vu32 a, vu32 b, bool wide, int odd) {
+    vu32 chosen = {0};
+    UNROLLED
+    for (int i = 0; i < LANES / 2; i++) {
+        const int from = wide ? 2 * (i + odd) - i % 2 : 2 * i + odd;
+        chosen[i] = a[from];
+        chosen[LANES / 2 + i] = b[from];
+    }
+    return chosen;
+}
+
+MEG_INLINE vu32 vu_signed_max(vu32 a, vu32 b, bool wide) {
+    const vmask greater = wide ? (vmask)((vi64)a > (vi64)b) : (vi32)a > (vi32)b;
+    return (vu32)vf_select(greater, (vf32)a, (vf32)b);
+}
+
 MEG_INLINE void vf_transpose_quads(vf32 v[4]) {
     const vf32 old[4] = {v[0], v[1], v[2], v[3]};
     for (int k = 0; k < 4; k++)

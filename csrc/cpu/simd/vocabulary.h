@@ -12,6 +12,9 @@
 typedef float vf32 __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi32 __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu32 __attribute__((vector_size(4 * LANES)));
+typedef double vf64 __attribute__((vector_size(4 * LANES)));
+typedef int64_t vi64 __attribute__((vector_size(4 * LANES)));
+typedef uint64_t vu64 __attribute__((vector_size(4 * LANES)));
 typedef uint16_t vu16 __attribute__((vector_size(2 * LANES)));
 
 /* Goes before a short loop over an array of vectors, so that the array stays in registers. */
@@ -95,6 +98,10 @@ MEG_INLINE float vf_reduce_max(vf32 v);
 MEG_INLINE uint32_t vu_reduce_add(vu32 v);
 /* a0 + a1, a2 + a3, ..., b0 + b1, b2 + b3, ... */
 MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b);
+/* These take lanes of 32 bits, or of 64 if `wide`. The first gives the even or the odd lanes of a,
+ * then those of b. */
+MEG_INLINE vu32 vu_alternate(vu32 a, vu32 b, bool wide, int odd);
+MEG_INLINE vu32 vu_signed_max(vu32 a, vu32 b, bool wide);
 /* Transposes each 4 x 4 matrix that the same quad of the four vectors makes. */
 MEG_INLINE void vf_transpose_quads(vf32 v[4]);
 

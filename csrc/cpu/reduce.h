@@ -1,0 +1,114 @@
+/* Reduce on the CPU: what its planner, its tasks and their steps share.
+ *
+ * The outputs are taken a tile at a time. A pass folds a tile's terms into a line, which has one
+ * accumulator for each output. Vectors lie along each output's terms, or across neighbouring
+ * outputs. Kernels read x itself where its dtype and strides allow, and otherwise a staged copy. */
+#ifndef MEG_CPU_REDUCE_H
+#define MEG_CPU_REDUCE_H
+
+#include "cpu/cpu.h"
+#include "cpu/reduce_kernels.h"
+
+enum {
+    /* The longest line, and so the most outputs of a tile. */
+    MEG_REDUCE_LINE_BYTES = 4096,
+    MEG_REDUCE_TILE = MEG_REDUCE_LINE_BYTES / 4,
+    /* The most accumulators that a pass along the terms takes from x at once. */
+    MEG_REDUCE_BLOCK_BYTES = 65536,
+    /* The elements that are staged at once, where staging is the rule. */
+    MEG_REDUCE_STAGED = 4096,
+    /* What a kernel may touch past the end of a buffer. */
+    MEG_REDUCE_SLACK = 1024,
+    MEG_REDUCE_LEVEL_BYTES = MEG_FOLD_WAYS * (MEG_REDUCE_LINE_BYTES + 64) + MEG_REDUCE_SLACK
+};
+
+typedef struct meg_reduce_pass {
+    const meg_fold *direct; /* reads x; NULL if every term is staged */
+    const meg_fold *staged;
+    const meg_fold *join; /* folds the results of the other two */
+    uint64_t flip;
+    int64_t size, lanes; /* of a result */
+    bool weighs;         /* logsumexp's second pass */
+} meg_reduce_pass;
+
+/* The operands of `kept`. */
+enum { MEG_REDUCE_Y, MEG_REDUCE_X };
+
+typedef struct meg_reduction {
+    const meg_reduce_kernels *kernels;
+    meg_reduce_mode mode;
+    meg_grid kept; /* the outputs, in the order of their places in x */
+    meg_grid over;
+    const char *x;
+    meg_dtype dtype, accumulator; /* of x, and of a staged term */
+    int64_t size;                 /* of an element of x */
+    /* A vector may run on past its terms, into elements of x below this offset. */
+    int64_t end;
+    int64_t reach; /* the greatest offset in `over` */
+    bool dense_output;
+
+    int passes;
+    meg_reduce_pass pass[2];
+    bool across;
+    int64_t step;  /* across: how many lanes apart neighbouring outputs are */
+    int64_t tile;  /* the most outputs of a tile */
+    int64_t ahead; /* how many bytes ahead x is prefetched */
+
+    /* Tasks share units: `slice` outputs by `piece` terms. Several pieces are joined afterwards. */
+    int tasks;
+    int64_t slice, slices, piece, pieces;
+} meg_reduction;
+
+/* For a problem that has terms. */
+void meg_reduction_plan(const meg_handle *handle, const meg_problem *problem, meg_reduction *r);
+
+/* One task's memory. `level` has meg_reduce_levels entries. */
+typedef struct meg_reduce_scratch {
+    _Alignas(64) char staged[MEG_REDUCE_BLOCK_BYTES + MEG_REDUCE_SLACK];
+    char spare[MEG_REDUCE_BLOCK_BYTES / 2 + MEG_REDUCE_SLACK];
+    char folded[MEG_REDUCE_BLOCK_BYTES / 2 + MEG_REDUCE_SLACK];
+    char max[MEG_REDUCE_LINE_BYTES + MEG_REDUCE_SLACK];
+    int64_t origin[MEG_REDUCE_TILE], rows[MEG_REDUCE_TILE], offset[MEG_REDUCE_STAGED];
+    char level[][MEG_REDUCE_LEVEL_BYTES];
+} meg_reduce_scratch;
+
+static inline int meg_reduce_levels(int64_t terms) {
+    return (64 - __builtin_clzll((uint64_t)terms)) / 3 + 1;
+}
+
+/* Points `first` to `first + count` of a grid, in row-major order. */
+typedef struct meg_range {
+    int64_t first, count;
+} meg_range;
+
+/* A pass at work on a tile. */
+typedef struct meg_reduce_task {
+    const meg_reduction *r;
+    const meg_reduce_pass *pass;
+    meg_reduce_scratch *scratch;
+    meg_range tile;
+    const char *max; /* of each output of the tile, for a pass that weighs */
+} meg_reduce_task;
+
+/* ---- reduce_fold.c. Lines are returned in the task's scratch. ---- */
+
+/* The first tile of some outputs. */
+meg_range meg_reduce_tile(const meg_reduction *r, meg_range outputs);
+char *meg_reduce_fold(const meg_reduce_task *task, meg_range terms);
+/* Folds the tile's line from each piece. They are `pitch` bytes apart. */
+char *meg_reduce_join(const meg_reduce_task *task, const char *lines, int64_t pitch);
+
+/* ---- reduce_move.c ---- */
+
+/* An operand's offsets at some points of a grid's first `rank` dimensions. */
+void meg_reduce_offsets(const meg_grid *grid, int rank, int operand, meg_range points,
+                        int64_t *offsets);
+/* Gives the pass's input as a dense matrix: a row for each term if across, or else for each output.
+ */
+const char *meg_reduce_stage(const meg_reduce_task *task, meg_range terms);
+/* Writes the tile's outputs from a line of accumulators. */
+void meg_reduce_store(const meg_reduce_task *task, const char *line);
+
+extern const meg_tier meg_cpu_reduce_scalar;
+
+#endif

@@ -1,0 +1,317 @@
+/* Folds a tile's terms into one line, by calls of the kernels that each give whole subtrees. */
+#include "cpu/reduce.h"
+
+enum { WAYS = MEG_FOLD_WAYS, SHORT_LINE_BYTES = 448, SHORT_LINES = 64, LEVELS = 23 };
+
+/* Lines that wait to be folded. Each line of a level stands for WAYS lines of the level below. */
+typedef struct stack {
+    const meg_reduce_task *task;
+    int64_t items, pitch, capacity;
+    int height;
+    int64_t lines[LEVELS];
+} stack;
+
+static void stack_begin(stack *s, const meg_reduce_task *task, int64_t items) {
+    /* An odd number of cache lines spreads a column over the cache's sets. */
+    const int64_t bytes = ((items * task->pass->size + 63) & -64) | 64;
+    s->task = task;
+    s->items = items;
+    s->pitch = bytes >> (task->pass->size == 8 ? 3 : 2);
+    s->capacity = bytes <= SHORT_LINE_BYTES ? SHORT_LINES : WAYS;
+    s->height = 1;
+    s->lines[0] = 0;
+}
+
+static char *next_line(const stack *s, int level) {
+    return s->task->scratch->level[level] + s->lines[level] * s->pitch * s->task->pass->size;
+}
+
+/* Folds `lines` lines of `job.x`, `stride` apart, onto a level that has room for the results. */
+static void fold_onto(stack *s, int level, const meg_fold *fold, meg_fold_lines job, int64_t lines,
+                      int64_t stride) {
+    int64_t origin[SHORT_LINES + 1], offset[WAYS];
+    const int64_t groups = lines / WAYS;
+    for (int k = 0; k < WAYS; k++)
+        offset[k] = k * stride;
+    for (int64_t g = 0; g * WAYS < lines; g++)
+        origin[g] = g * WAYS * stride;
+    job.offset = offset;
+    job.items = s->items;
+    job.pitch = s->pitch;
+    for (int64_t g = 0; g * WAYS < lines; g += job.groups) {
+        job.origin = origin + g;
+        job.groups = g < groups ? groups : 1;
+        job.lines = g < groups ? WAYS : lines % WAYS;
+        job.out = next_line(s, level);
+        fold->across(&job);
+        s->lines[level] += job.groups;
+    }
+}
+
+static void empty_level(stack *s, int level) {
+    if (level + 1 == s->height) s->lines[s->height++] = 0;
+    fold_onto(s, level + 1, s->task->pass->join,
+              (meg_fold_lines){.x = s->task->scratch->level[level]}, s->lines[level], s->pitch);
+    s->lines[level] = 0;
+}
+
+static void carry(stack *s) {
+    for (int level = 0; s->lines[level] == s->capacity; level++)
+        empty_level(s, level);
+}
+
+static char *stack_result(stack *s) {
+    int level = 0;
+    for (; level + 1 < s->height || s->lines[level] > 1; level++)
+        empty_level(s, level);
+    return s->task->scratch->level[level];
+}
+
+static int64_t last_extent(const meg_grid *grid) { return grid->extent[grid->rank - 1]; }
+
+static int64_t last_stride(const meg_grid *grid, int operand) {
+    return grid->operand[operand].stride[grid->rank - 1];
+}
+
+/* How many of some points are in the first one's run of the innermost dimension. */
+static int64_t first_run(const meg_grid *grid, meg_range points) {
+    if (grid->rank == 1) return points.count;
+    return meg_min(points.count, last_extent(grid) - points.first % last_extent(grid));
+}
+
+static meg_range first_of(meg_range points, int64_t most) {
+    return (meg_range){points.first, meg_min(points.count, most)};
+}
+
+static meg_range after(meg_range points, int64_t count) {
+    return (meg_range){points.first + count, points.count - count};
+}
+
+/* A tile that reads x itself is part of one run of outputs or, across, several whole runs. */
+meg_range meg_reduce_tile(const meg_reduction *r, meg_range outputs) {
+    const meg_range most = first_of(outputs, r->tile);
+    if (!r->pass[0].direct) return most;
+    const int64_t run = first_run(&r->kept, most);
+    const bool several = r->across && run < most.count && run == last_extent(&r->kept);
+    return first_of(most, several ? most.count - most.count % run : run);
+}
+
+/* ---- Across the outputs ---- */
+
+/* The tile in x: `runs` runs, each `items` elements from the first output to the last. */
+typedef struct runs {
+    int64_t runs, width, items, furthest;
+} runs;
+
+static runs find_runs(const meg_reduce_task *task) {
+    const meg_grid *kept = &task->r->kept;
+    int64_t *origin = task->scratch->origin;
+    const int64_t width = first_run(kept, task->tile), count = task->tile.count / width;
+    if (count == 1)
+        origin[0] = meg_grid_offset(kept, MEG_REDUCE_X, task->tile.first);
+    else
+        meg_reduce_offsets(kept, kept->rank - 1, MEG_REDUCE_X,
+                           (meg_range){task->tile.first / width, count}, origin);
+    int64_t furthest = origin[0];
+    for (int64_t i = 1; i < count; i++)
+        furthest = meg_max(furthest, origin[i]);
+    return (runs){count, width, (width - 1) * task->r->step + 1, furthest};
+}
+
+/* Whether kernels stay in x, for terms at offsets up to `reach`. */
+static bool stays_inside(const meg_reduce_task *task, const runs *tile, int64_t reach) {
+    const int64_t lanes = task->pass->lanes;
+    return tile->items >= lanes || tile->furthest + reach + lanes <= task->r->end;
+}
+
+/* Each of these folds the first terms onto the stack, and says how many: 0 if it cannot. */
+static int64_t across_evenly(stack *s, const runs *tile, meg_range terms) {
+    const meg_reduction *r = s->task->r;
+    const int64_t stride = last_stride(&r->over, 0), run = first_run(&r->over, terms);
+    int64_t lines =
+        meg_min(run == terms.count ? run : run & -WAYS, (s->capacity - s->lines[0]) * WAYS);
+    if (tile->runs > 1 || lines == 0) return 0;
+    const int64_t first = meg_grid_offset(&r->over, 0, terms.first);
+    while (lines && !stays_inside(s->task, tile, first + meg_max(0, (lines - 1) * stride)))
+        lines = (lines - 1) & -WAYS;
+    const meg_fold_lines job = {.x = r->x + (tile->furthest + first) * r->size,
+                                .ahead = r->ahead,
+                                .flip = s->task->pass->flip};
+    fold_onto(s, 0, s->task->pass->direct, job, lines, stride);
+    return lines;
+}
+
+static int64_t across_one_group(stack *s, const runs *tile, meg_range terms) {
+    const meg_reduce_task *task = s->task;
+    const meg_reduction *r = task->r;
+    int64_t offset[WAYS], reach = INT64_MIN;
+    terms = first_of(terms, WAYS);
+    meg_reduce_offsets(&r->over, r->over.rank, 0, terms, offset);
+    for (int k = 0; k < terms.count; k++)
+        reach = meg_max(reach, offset[k]);
+    if (!stays_inside(task, tile, reach)) return 0;
+    task->pass->direct->across(
+        &(meg_fold_lines){r->x, task->scratch->origin, offset, tile->runs, terms.count, tile->items,
+                          r->ahead, task->pass->flip, next_line(s, 0), tile->width * r->step});
+    s->lines[0]++;
+    return terms.count;
+}
+
+static int64_t across_staged(stack *s, meg_range terms) {
+    const meg_reduce_task *task = s->task;
+    const int64_t fit = meg_max(MEG_REDUCE_STAGED / task->tile.count / WAYS, 1);
+    terms = first_of(terms, meg_min(fit, s->capacity - s->lines[0]) * WAYS);
+    const meg_fold_lines job = {.x = meg_reduce_stage(task, terms), .flip = task->pass->flip};
+    fold_onto(s, 0, task->pass->staged, job, terms.count, task->tile.count);
+    return terms.count;
+}
+
+MEG_INLINE void pick(int size, int64_t step, const char *restrict from, int64_t count,
+                     char *restrict to) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * size, from + i * step * size, (size_t)size);
+}
+
+/* Drops the idle lanes between outputs. Compilers vectorise the constant steps. */
+static char *close_up(const meg_reduce_task *task, const char *line, int64_t step) {
+    char *to = task->scratch->folded;
+    if (task->pass->size == 8)
+        pick(8, step, line, task->tile.count, to);
+    else if (step == 2)
+        pick(4, 2, line, task->tile.count, to);
+    else
+        pick(4, step, line, task->tile.count, to);
+    return to;
+}
+
+static char *fold_across(const meg_reduce_task *task, meg_range terms) {
+    const meg_reduction *r = task->r;
+    runs tile = {0};
+    bool direct = task->pass->direct;
+    if (direct) tile = find_runs(task);
+    /* Staged lines have no idle lanes, so they cannot be mixed with lines that do. */
+    if (direct && r->step > 1) direct = stays_inside(task, &tile, r->reach);
+    const int64_t step = direct ? r->step : 1;
+    stack s;
+    stack_begin(&s, task, (task->tile.count - 1) * step + 1);
+    while (terms.count > 0) {
+        int64_t done = direct ? across_evenly(&s, &tile, terms) : 0;
+        if (!done && direct) done = across_one_group(&s, &tile, terms);
+        if (!done) done = across_staged(&s, terms);
+        terms = after(terms, done);
+        carry(&s);
+    }
+    char *line = stack_result(&s);
+    return step > 1 ? close_up(task, line, step) : line;
+}
+
+/* ---- Along the terms ---- */
+
+/* Dense rows that do not fill a vector are folded by halves, as one long row. */
+static bool halves(const meg_fold_rows *job, int64_t lanes) {
+    return job->length > 1 && job->length < meg_max(lanes, WAYS) &&
+           (job->length & (job->length - 1)) == 0 && (job->rows == 1 || job->stride == job->length);
+}
+
+/* One call of a kernel, which writes to `line` if its results are final. Gives the next job. */
+static meg_fold_rows fold_rows(const meg_fold *fold, meg_fold_rows job, int64_t lanes, char *line) {
+    const bool halved = halves(&job, lanes);
+    const int64_t length = halved ? job.length / 2 : meg_fold_padded(job.length, lanes) / WAYS;
+    const meg_fold_rows next = {.x = length == 1 ? line : job.out,
+                                .rows = job.rows,
+                                .stride = length,
+                                .length = length,
+                                .out = job.out};
+    job.out = (char *)next.x;
+    if (job.rows == 1) job.stride = 0;
+    if (halved) job.length *= job.rows;
+    (halved ? fold->halve : fold->along)(&job);
+    return next;
+}
+
+static meg_fold_rows staged_rows(const meg_reduce_task *task, meg_range terms, char *out) {
+    return (meg_fold_rows){meg_reduce_stage(task, terms),
+                           task->tile.count,
+                           terms.count,
+                           terms.count,
+                           0,
+                           task->pass->flip,
+                           out};
+}
+
+/* The first fold of one output. Only a group that ends a run, or straddles two, is staged. */
+static meg_fold_rows start_row(const meg_reduce_task *task, meg_range terms) {
+    const meg_reduction *r = task->r;
+    const meg_reduce_pass *pass = task->pass;
+    const int64_t group = WAYS * pass->lanes, length = (terms.count + WAYS - 1) / WAYS;
+    const int64_t origin = meg_grid_offset(&r->kept, MEG_REDUCE_X, task->tile.first);
+    for (char *out = task->scratch->folded; terms.count > 0;) {
+        const int64_t whole = first_run(&r->over, terms) & -group;
+        const char *x = r->x + (origin + meg_grid_offset(&r->over, 0, terms.first)) * r->size;
+        meg_fold_rows job = whole ? (meg_fold_rows){x, 1, 0, whole, r->ahead, pass->flip, out}
+                                  : staged_rows(task, first_of(terms, group), out);
+        job.stride = 0;
+        (whole ? pass->direct : pass->staged)->along(&job);
+        out += job.length / WAYS * pass->size;
+        terms = after(terms, job.length);
+    }
+    return (meg_fold_rows){
+        .x = task->scratch->folded, .rows = 1, .length = length, .out = task->scratch->folded};
+}
+
+static meg_fold_rows start_rows(const meg_reduce_task *task, meg_range terms, char *line) {
+    const meg_reduction *r = task->r;
+    const meg_reduce_pass *pass = task->pass;
+    const int64_t group = WAYS * pass->lanes, rows = task->tile.count;
+    char *out = task->scratch->folded;
+    if (pass->direct && rows == 1 && terms.count > group) return start_row(task, terms);
+    if (pass->direct && r->over.rank == 1) {
+        const int64_t stride = last_stride(&r->kept, MEG_REDUCE_X);
+        const int64_t first =
+            meg_grid_offset(&r->kept, MEG_REDUCE_X, task->tile.first) + terms.first;
+        const int64_t spare_rows = terms.count < group ? WAYS : 0;
+        if (terms.count % group == 0 ||
+            (stride > 0 &&
+             first + (rows - 1 + spare_rows) * stride + terms.count + 2 * pass->lanes <= r->end))
+            return fold_rows(pass->direct,
+                             (meg_fold_rows){r->x + first * r->size, rows, stride, terms.count,
+                                             r->ahead, pass->flip, out},
+                             pass->lanes, line);
+    }
+    return fold_rows(pass->staged, staged_rows(task, terms, out), pass->lanes, line);
+}
+
+static char *fold_along(const meg_reduce_task *task, meg_range terms) {
+    const meg_reduce_pass *pass = task->pass;
+    const int64_t room = pass->direct ? MEG_REDUCE_BLOCK_BYTES / pass->size : MEG_REDUCE_STAGED;
+    const bool fits = terms.count <= room && terms.count * task->tile.count <= room;
+    const int64_t block = fits ? terms.count : room / meg_power_of_two_holding(task->tile.count);
+    stack s;
+    stack_begin(&s, task, task->tile.count);
+    while (terms.count > 0) {
+        const meg_range some = first_of(terms, block);
+        char *line = next_line(&s, 0);
+        for (meg_fold_rows job = start_rows(task, some, line); job.x != line;)
+            job = fold_rows(pass->join, job, pass->lanes, line);
+        s.lines[0]++;
+        carry(&s);
+        terms = after(terms, some.count);
+    }
+    return stack_result(&s);
+}
+
+char *meg_reduce_fold(const meg_reduce_task *task, meg_range terms) {
+    return task->r->across ? fold_across(task, terms) : fold_along(task, terms);
+}
+
+char *meg_reduce_join(const meg_reduce_task *task, const char *lines, int64_t pitch) {
+    stack s;
+    stack_begin(&s, task, task->tile.count);
+    for (meg_range pieces = {0, task->r->pieces}; pieces.count > 0; carry(&s)) {
+        const int64_t count = meg_min(pieces.count, s.capacity * WAYS);
+        fold_onto(&s, 0, task->pass->join, (meg_fold_lines){.x = lines + pieces.first * pitch},
+                  count, pitch / task->pass->size);
+        pieces = after(pieces, count);
+    }
+    return stack_result(&s);
+}
