@@ -87,15 +87,18 @@ MEG_INLINE ew_exponential ew_tail_of(ew_reduced at) {
 #define EW_TAIL_END 110.0f
 MEG_INLINE ew_exponential ew_tail(vf32 a) { return ew_tail_of(ew_reduce(-a, EW_TAIL_BIAS)); }
 
-MEG_INLINE vf32 ew_exp(vf32 x) {
+/* exp(x + low), where `low` is what rounding x lost. */
+MEG_INLINE vf32 ew_exp_of_sum(vf32 x, vf32 low) {
     const vmask vanishes = vf_less(x, vf_set(-104));
     const ew_reduced at = ew_reduce(vf_at_most(x, vf_set(89)), 0);
     /* 2^k may lie outside f32's range, so it comes in two factors. */
     const vf32 bias = ew_copysign(vf_set(32), x);
     const vf32 first = vf_select(ew_is_negative(bias), vf_set(0x1p-32f), vf_set(0x1p32f));
-    const vf32 fraction = vf_select(vanishes, vf_set(0), ew_exp_near_zero(at.r, 1));
+    const vf32 fraction = vf_select(vanishes, vf_set(0), ew_exp_near_zero(at.r + low, 1));
     return fraction * first * vf_select(vanishes, vf_set(0), ew_power(at.shifted - bias));
 }
+
+MEG_INLINE vf32 ew_exp(vf32 x) { return ew_exp_of_sum(x, vf_set(-0.0f)); }
 
 /* (exp(x) - 1) * 2^bias, for a bias of 0 or -1 and while 2^(k + bias) is normal. */
 MEG_INLINE vf32 ew_expm1_within(vf32 x, int bias) {
@@ -112,14 +115,32 @@ MEG_INLINE vf32 ew_expm1(vf32 x) {
 
 /* ---- log ---- */
 
-/* log(x * 2^shift), for a positive normal x. With no shift, it is meg_log. */
-MEG_INLINE vf32 ew_log_within(vf32 x, vf32 shift) {
+/* x = mantissa * 2^exponent, with a mantissa from sqrt 1/2 to sqrt 2. */
+typedef struct ew_parts {
+    vf32 mantissa, exponent;
+} ew_parts;
+
+/* For a positive normal x. */
+MEG_INLINE ew_parts ew_split_normal(vf32 x) {
+    const vi32 exponent = (vi32)(vf_bits(x) - MEG_SQRT_HALF_BITS) >> 23;
+    const ew_parts parts = {vf_from_bits(vf_bits(x) - ((vu32)exponent << 23)), vf_from_int(exponent)};
+    return parts;
+}
+
+/* For a positive finite x. A subnormal number's bits, as an integer, are 2^149 times its value. */
+MEG_INLINE ew_parts ew_split(vf32 x) {
+    const vmask subnormal = vf_less(x, vf_set(0x1p-126f));
+    ew_parts parts = ew_split_normal(vf_select(subnormal, vf_from_int((vi32)vf_bits(x)), x));
+    parts.exponent = vf_select(subnormal, parts.exponent - 149.0f, parts.exponent);
+    return parts;
+}
+
+/* The steps of meg_log. */
+MEG_INLINE vf32 ew_log_of(ew_parts x) {
     const float c[] = {MEG_LOG_C9, MEG_LOG_C8, MEG_LOG_C7, MEG_LOG_C6,
                        MEG_LOG_C5, MEG_LOG_C4, MEG_LOG_C3, MEG_LOG_C2};
-    const vi32 exponent = (vi32)(vf_bits(x) - MEG_SQRT_HALF_BITS) >> 23;
-    const vf32 t = vf_from_bits(vf_bits(x) - ((vu32)exponent << 23)) - 1.0f;
-    return vf_fma(vf_from_int(exponent) + shift, vf_set(MEG_LN2),
-                  vf_fma(EW_POLYNOMIAL(t, c), t * t, t));
+    const vf32 t = x.mantissa - 1.0f;
+    return vf_fma(x.exponent, vf_set(MEG_LN2), vf_fma(EW_POLYNOMIAL(t, c), t * t, t));
 }
 
 /* `usual` where x is positive and finite, and otherwise log(x). */
@@ -129,17 +150,12 @@ MEG_INLINE vf32 ew_log_limits(vf32 x, vf32 usual) {
                      vf_select(vf_less(x, vf_set(INFINITY)), usual, x));
 }
 
-MEG_INLINE vf32 ew_log(vf32 x) {
-    /* A subnormal number's bits, as an integer, are 2^149 times its value. */
-    const vmask subnormal = vf_less(x, vf_set(0x1p-126f));
-    return ew_log_limits(x, ew_log_within(vf_select(subnormal, vf_from_int((vi32)vf_bits(x)), x),
-                                          vf_select(subnormal, vf_set(-149), vf_set(0))));
-}
+MEG_INLINE vf32 ew_log(vf32 x) { return ew_log_limits(x, ew_log_of(ew_split(x))); }
 
 /* For a finite x above -1. The quotient restores what rounding 1 + x lost. */
 MEG_INLINE vf32 ew_log1p_within(vf32 x) {
     const vf32 sum = x + 1.0f;
-    return ew_log_within(sum, vf_set(-0.0f)) + (x - (sum - 1.0f)) / sum;
+    return ew_log_of(ew_split_normal(sum)) + (x - (sum - 1.0f)) / sum;
 }
 
 MEG_INLINE vf32 ew_log1p(vf32 x) {

@@ -1,6 +1,7 @@
 #include "cpu/cpu.h"
 
 #include "cpu/simd/avx2.h"
+#include "cpu/simd/avx2_math.h"
 #include "cpu/simd/avx2_order.h"
 
 #include "cpu/kernels/argsort.h"

@@ -1,6 +1,7 @@
 #include "cpu/cpu.h"
 
 #include "cpu/simd/avx512.h"
+#include "cpu/simd/avx512_math.h"
 #include "cpu/simd/avx512_order.h"
 
 #include "cpu/kernels/argsort.h"

@@ -1,0 +1,35 @@
+/* What the elemwise driver asks of an instruction set. Arithmetic sees only dense arrays, so each
+ * mode has one loop for each dtype; every other layout is staged. */
+#ifndef MEG_CPU_ELEMWISE_H
+#define MEG_CPU_ELEMWISE_H
+
+#include "core/modes.h"
+#include "cpu/chunk.h"
+
+/* `y` may be an input. Inputs that the mode lacks are not read. */
+typedef void (*meg_elemwise_fn)(void *y, const void *a, const void *b, const void *c, int64_t count);
+
+/* Element i of line l is `offset[l] + i * step` bytes from `data`. */
+typedef struct meg_lines {
+    char *data;
+    const int64_t *offset;
+    int64_t count, length, step;
+    int size; /* of an element */
+} meg_lines;
+
+/* The bytes past the last line that gathering may overwrite. */
+enum { MEG_GATHER_SLACK = 64 };
+
+enum { MEG_ELEMWISE_DTYPES = MEG_DTYPE_BOOL + 1 };
+
+typedef struct meg_elemwise_kernels {
+    /* By the inputs' dtype. There are none for f16 and bf16, and `where` has only the unsigned
+     * ones. A signed dtype has none where the unsigned one gives the same bits. */
+    meg_elemwise_fn apply[MEG_ELEMWISE_END][MEG_ELEMWISE_DTYPES];
+    /* Between lines and a dense buffer. */
+    void (*gather)(const meg_lines *lines, char *buffer);
+    void (*scatter)(const meg_lines *lines, const char *buffer);
+    const meg_move_kernels *move;
+} meg_elemwise_kernels;
+
+#endif

@@ -1,0 +1,19 @@
+/* cpu/simd/vocabulary_math.h in AVX-512. */
+#ifndef MEG_CPU_SIMD_AVX512_MATH_H
+#define MEG_CPU_SIMD_AVX512_MATH_H
+
+#include "cpu/simd/vocabulary_math.h"
+
+MEG_INLINE vmask vf_less(vf32 a, vf32 b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+MEG_INLINE vmask vf_less_equal(vf32 a, vf32 b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+MEG_INLINE vmask vf_equal(vf32 a, vf32 b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); }
+
+MEG_INLINE vf32 vf_at_least(vf32 v, vf32 limit) { return _mm512_max_ps(limit, v); }
+MEG_INLINE vf32 vf_at_most(vf32 v, vf32 limit) { return _mm512_min_ps(limit, v); }
+
+MEG_INLINE vf32 vf_sqrt(vf32 v) { return _mm512_sqrt_ps(v); }
+MEG_INLINE vf32 vf_floor(vf32 v) { return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEG_INF); }
+MEG_INLINE vf32 vf_ceil(vf32 v) { return _mm512_roundscale_ps(v, _MM_FROUND_TO_POS_INF); }
+MEG_INLINE vf32 vf_rint(vf32 v) { return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEAREST_INT); }
+
+#endif

@@ -1,0 +1,25 @@
+/* cpu/simd/vocabulary_math.h in plain C. */
+#ifndef MEG_CPU_SIMD_PORTABLE_MATH_H
+#define MEG_CPU_SIMD_PORTABLE_MATH_H
+
+#include "cpu/simd/vocabulary_math.h"
+
+MEG_INLINE vmask vf_less(vf32 a, vf32 b) { return a < b; }
+MEG_INLINE vmask vf_less_equal(vf32 a, vf32 b) { return a <= b; }
+MEG_INLINE vmask vf_equal(vf32 a, vf32 b) { return a == b; }
+
+MEG_INLINE vf32 vf_at_least(vf32 v, vf32 limit) { return vf_select(vf_less(v, limit), limit, v); }
+MEG_INLINE vf32 vf_at_most(vf32 v, vf32 limit) { return vf_select(vf_less(limit, v), limit, v); }
+
+MEG_INLINE vf32 each_lane(float (*function)(float), vf32 v) {
+    for (int i = 0; i < LANES; i++)
+        v[i] = function(v[i]);
+    return v;
+}
+
+MEG_INLINE vf32 vf_sqrt(vf32 v) { return each_lane(sqrtf, v); }
+MEG_INLINE vf32 vf_floor(vf32 v) { return each_lane(floorf, v); }
+MEG_INLINE vf32 vf_ceil(vf32 v) { return each_lane(ceilf, v); }
+MEG_INLINE vf32 vf_rint(vf32 v) { return each_lane(rintf, v); }
+
+#endif
