@@ -2,9 +2,9 @@
  *
  *   direct  runs that are long and dense in every operand are used where they lie
  *   staged  any layout, a chunk at a time. An operand that is not dense over a chunk, or is f16 or
- *           bf16, passes through a buffer in the first-level cache; one that has not moved since the
- *           last chunk, like a scalar or a bias, is not fetched again. Short inner dimensions are
- *           taken together, so that vectors stay full.
+ *           bf16, passes through a buffer in the first-level cache; one that has not moved since
+ * the last chunk, like a scalar or a bias, is not fetched again. Short inner dimensions are taken
+ * together, so that vectors stay full.
  */
 #include "cpu/elemwise.h"
 
@@ -27,9 +27,7 @@ enum { OPERANDS = MEG_MAX_GRID_OPERANDS };
 static bool is_half(meg_dtype dtype) { return dtype == MEG_DTYPE_F16 || dtype == MEG_DTYPE_BF16; }
 
 /* Whether the operands are widened to f32. */
-static bool widens(const meg_problem *problem) {
-    return is_half(problem->grid.operand[0].dtype);
-}
+static bool widens(const meg_problem *problem) { return is_half(problem->grid.operand[0].dtype); }
 
 static meg_elemwise_fn kernel_of(const meg_handle *handle, const meg_problem *problem) {
     static const meg_dtype unsigned_of[] = {
@@ -38,8 +36,9 @@ static meg_elemwise_fn kernel_of(const meg_handle *handle, const meg_problem *pr
     const meg_elemwise_fn *by_dtype = meg_cpu_kernels_of(handle)->elemwise->apply[mode];
     const meg_dtype dtype = problem->grid.operand[mode == MEG_ELEMWISE_WHERE].dtype;
     if (widens(problem)) return by_dtype[MEG_DTYPE_F32];
-    return mode != MEG_ELEMWISE_WHERE && by_dtype[dtype] ? by_dtype[dtype]
-                                                         : by_dtype[unsigned_of[meg_size_of(dtype)]];
+    return mode != MEG_ELEMWISE_WHERE && by_dtype[dtype]
+               ? by_dtype[dtype]
+               : by_dtype[unsigned_of[meg_size_of(dtype)]];
 }
 
 /* Whether arithmetic, and not memory, sets a mode's speed. */
@@ -52,8 +51,9 @@ static bool is_costly(meg_elemwise_mode mode) {
 }
 
 static void plan_tasks(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
-    plan->param[TASKS] = meg_cpu_tasks(handle, problem->grid.count,
-                                       is_costly(problem->elemwise.mode) ? COSTLY_GRAIN : CHEAP_GRAIN);
+    plan->param[TASKS] =
+        meg_cpu_tasks(handle, problem->grid.count,
+                      is_costly(problem->elemwise.mode) ? COSTLY_GRAIN : CHEAP_GRAIN);
     if (plan->param[TASKS] > 1) plan->variant |= THREADS;
 }
 
@@ -105,14 +105,13 @@ static meg_status run_direct(meg_handle *handle, const meg_problem *problem, con
 
 /* ---- Staged ---- */
 
-/* The walk covers the first RANK dimensions. Each of its points stands for a cell, which is the rest
- * of them, and a chunk is a run of cells. */
+/* The walk covers the first RANK dimensions. Each of its points stands for a cell, which is the
+ * rest of them, and a chunk is a run of cells. */
 static meg_fit plan_staged(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_grid *grid = &problem->grid;
     int rank = grid->rank;
-    if (grid->extent[rank - 1] < SHORT_RUN)
-        for (int64_t cell = 1; rank > 1 && grid->extent[rank - 1] <= MAX_CELL / cell; rank--)
-            cell *= grid->extent[rank - 1];
+    for (int64_t cell = 1; rank > 1 && grid->extent[rank - 1] <= MAX_CELL / cell; rank--)
+        cell *= grid->extent[rank - 1];
     plan->param[RANK] = rank;
     plan->variant = (rank < grid->rank ? CELLS : 0) | (widens(problem) ? HALVES : 0);
     plan_tasks(handle, problem, plan);
@@ -141,7 +140,8 @@ typedef struct buffer {
     _Alignas(64) char bytes[CHUNK_BYTES + MEG_GATHER_SLACK];
 } buffer;
 
-static void describe(const staged_job *job, const meg_grid *grid, int rank, int index, layout *out) {
+static void describe(const staged_job *job, const meg_grid *grid, int rank, int index,
+                     layout *out) {
     const int64_t *stride = grid->operand[index].stride;
     const int last = grid->rank - 1;
     out->step = stride[last] * out->size;
@@ -162,8 +162,12 @@ static void describe(const staged_job *job, const meg_grid *grid, int rank, int 
 
 static meg_lines lines_of(const staged_job *job, const layout *operand, char *data, int64_t cells) {
     const bool one_line = job->cell == 1;
-    return (meg_lines){data, operand->offset, one_line ? 1 : cells * job->lines,
-                       one_line ? cells : job->width, operand->step, operand->size};
+    return (meg_lines){data,
+                       operand->offset,
+                       one_line ? 1 : cells * job->lines,
+                       one_line ? cells : job->width,
+                       operand->step,
+                       operand->size};
 }
 
 static void convert(const staged_job *job, const layout *operand, bool write, char *halves,
@@ -209,7 +213,8 @@ static void visit_staged(const void *context, const meg_runs *runs) {
                 const bool in_place = operand->dense && !operand->widened;
                 data = runs->data[i] + row * runs->pitch[i] + start * runs->step[i];
                 dense[i] = in_place ? data : staged[i].bytes;
-                if (in_place || i == out || (held[i].data == data && held[i].cells >= cells)) continue;
+                if (in_place || i == out || (held[i].data == data && held[i].cells >= cells))
+                    continue;
                 fetch(job, operand, data, cells, &staged[i], &spare);
                 held[i].data = data;
                 held[i].cells = cells;

@@ -7,7 +7,8 @@
 #include "cpu/chunk.h"
 
 /* `y` may be an input. Inputs that the mode lacks are not read. */
-typedef void (*meg_elemwise_fn)(void *y, const void *a, const void *b, const void *c, int64_t count);
+typedef void (*meg_elemwise_fn)(void *y, const void *a, const void *b, const void *c,
+                                int64_t count);
 
 /* Element i of line l is `offset[l] + i * step` bytes from `data`. */
 typedef struct meg_lines {

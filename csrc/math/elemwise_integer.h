@@ -1,19 +1,19 @@
 /* Every mode on integers and bool. Values are as meg_widen gives them, and the caller wraps the
- * result. Comparisons, shifts and divisions are written in 32 bits where the dtype allows, which
+ * result. Comparisons, shifts and divisions are written as narrow as the dtype allows, which
  * compilers do not find for themselves. */
 #ifndef MEG_MATH_ELEMWISE_INTEGER_H
 #define MEG_MATH_ELEMWISE_INTEGER_H
 
 #include "math/cast.h"
 
-MEG_INLINE bool meg_integer_less(meg_dtype dtype, uint64_t a, uint64_t b) {
-    if (meg_size_of(dtype) == 8) return meg_is_signed(dtype) ? (int64_t)a < (int64_t)b : a < b;
-    return meg_is_signed(dtype) ? (int32_t)a < (int32_t)b : (uint32_t)a < (uint32_t)b;
-}
-
 /* Reads only the dtype's own bits. */
-MEG_INLINE bool meg_integer_negative(meg_dtype dtype, uint64_t a) {
-    return meg_is_signed(dtype) && (a & (meg_highest(dtype) + 1)) != 0;
+MEG_INLINE bool meg_integer_less(meg_dtype dtype, uint64_t a, uint64_t b) {
+    const int size = meg_size_of(dtype);
+    const bool is_signed = meg_is_signed(dtype);
+    if (size == 1) return is_signed ? (int8_t)a < (int8_t)b : (uint8_t)a < (uint8_t)b;
+    if (size == 2) return is_signed ? (int16_t)a < (int16_t)b : (uint16_t)a < (uint16_t)b;
+    if (size == 4) return is_signed ? (int32_t)a < (int32_t)b : (uint32_t)a < (uint32_t)b;
+    return is_signed ? (int64_t)a < (int64_t)b : a < b;
 }
 
 /* Rounds down, for a divisor that is not 0. Where the signs differ, floor(-n / d) is
@@ -39,13 +39,14 @@ MEG_INLINE uint64_t meg_integer_shift(meg_dtype dtype, bool left, uint64_t a, ui
 
 MEG_INLINE uint64_t meg_elemwise_integer(meg_elemwise_mode mode, meg_dtype dtype, uint64_t a,
                                          uint64_t b, uint64_t c) {
+    const uint64_t sign = meg_is_signed(dtype) ? (uint64_t)((int64_t)a >> 63) : 0;
     switch (mode) {
     case MEG_ELEMWISE_NEGATE:
         return -a;
     case MEG_ELEMWISE_ABS:
-        return meg_integer_less(dtype, a, 0) ? -a : a;
+        return (a ^ sign) - sign;
     case MEG_ELEMWISE_SIGN:
-        return meg_integer_less(dtype, a, 0) ? UINT64_MAX : a != 0;
+        return sign | (a != 0);
     case MEG_ELEMWISE_SQUARE:
         return a * a;
     case MEG_ELEMWISE_RELU:
@@ -84,7 +85,7 @@ MEG_INLINE uint64_t meg_elemwise_integer(meg_elemwise_mode mode, meg_dtype dtype
     case MEG_ELEMWISE_SHR:
         return meg_integer_shift(dtype, mode == MEG_ELEMWISE_SHL, a, b);
     case MEG_ELEMWISE_ADD_RELU:
-        return meg_integer_negative(dtype, a + b) ? 0 : a + b;
+        return meg_integer_less(dtype, a + b, 0) ? 0 : a + b;
     case MEG_ELEMWISE_MUL_ADD:
         return a * b + c;
     default: /* clip */

@@ -41,9 +41,10 @@ typedef struct ew_exponential {
     vf32 fraction, power;
 } ew_exponential;
 
-/* The bias that keeps the power normal for results down to 2^-166, and its inverse. */
-enum { EW_TAIL_BIAS = 40 };
-#define EW_TAIL_UNIT 0x1p-40f
+/* With this bias the power is normal down to 2^-158, and 0 for 2^-159. Tails are clamped to end
+ * there, so that masked inputs give 0 without a slow underflow. The unit undoes the bias. */
+enum { EW_TAIL_BIAS = 32 };
+#define EW_TAIL_UNIT 0x1p-32f
 
 /* x = k ln 2 + r, with |r| <= ln 2 / 2. The low bits of `shifted` are the exponent of a power. */
 typedef struct ew_reduced {
@@ -123,7 +124,8 @@ typedef struct ew_parts {
 /* For a positive normal x. */
 MEG_INLINE ew_parts ew_split_normal(vf32 x) {
     const vi32 exponent = (vi32)(vf_bits(x) - MEG_SQRT_HALF_BITS) >> 23;
-    const ew_parts parts = {vf_from_bits(vf_bits(x) - ((vu32)exponent << 23)), vf_from_int(exponent)};
+    const ew_parts parts = {vf_from_bits(vf_bits(x) - ((vu32)exponent << 23)),
+                            vf_from_int(exponent)};
     return parts;
 }
 
@@ -166,8 +168,7 @@ MEG_INLINE vf32 ew_log1p(vf32 x) {
 MEG_INLINE vf32 ew_log_sum_excess(vf32 a, vf32 b) {
     const vf32 distance = vf_select(vf_equal(a, b), vf_set(0), ew_size_at_most(a - b, EW_TAIL_END));
     const ew_exponential e = ew_tail(distance);
-    return ew_log1p_within(e.fraction *
-                           vf_select(vf_less(distance, vf_set(EW_TAIL_END)), e.power, vf_set(0)));
+    return ew_log1p_within(e.fraction * e.power);
 }
 
 /* ---- tanh and sigmoid ---- */
@@ -217,8 +218,8 @@ MEG_INLINE vf32 ew_erf(vf32 x) {
     return ew_copysign(ew_expm1_within(vf_fma(-a, EW_POLYNOMIAL(a, c), -a), 0), x);
 }
 
-/* By here, gelu(-a) and its slope round to 0. */
-#define EW_NORMAL_END 14.75f
+/* Where the tail of ew_bell ends. By then, gelu(-a) and its slope round to 0. */
+#define EW_NORMAL_END 14.85f
 
 /* exp(-a^2 / 2). The square is not rounded, which would cost up to 64 ulps. */
 MEG_INLINE ew_exponential ew_bell(vf32 a) {
@@ -240,7 +241,7 @@ MEG_INLINE vf32 ew_normal_ratio(vf32 a) {
 MEG_INLINE vf32 ew_gelu(vf32 x) {
     const vf32 a = ew_size_at_most(x, EW_NORMAL_END);
     const ew_exponential e = ew_bell(a);
-    return vf_fma(-(a * e.power), ew_normal_ratio(a) * e.fraction, vf_at_least(x, vf_set(0)));
+    return vf_fma(-(a * e.power), ew_normal_ratio(a) * e.fraction, vf_at_least(x, vf_set(-0.0f)));
 }
 
 MEG_INLINE vf32 ew_gelu_slope(vf32 x) {

@@ -1,6 +1,6 @@
 set(MEG_CHECK_OPTIONS "" CACHE STRING "Options for the kernel checker under CTest, as a list")
 
-set(programs abi arguments cases grid_operators threads large)
+set(programs abi arguments cases elemwise_error grid_operators threads large)
 set(support support.c fixture.c)
 if(MEG_CUDA OR MEG_CUDNN)
   list(APPEND programs cuda)

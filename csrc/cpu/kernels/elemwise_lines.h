@@ -13,7 +13,8 @@ MEG_INLINE void spread_lines(int size, meg_lines lines, char *buffer) {
     const uint32_t copies = size == 1 ? 0x1010101 : size == 2 ? 0x10001 : 1;
     for (int64_t l = 0; l < lines.count; l++, buffer += bytes) {
         const uint64_t bits = meg_load_bits(size, lines.data + lines.offset[l]);
-        const vu32 v = size == 8 ? (vu32)(bits + (line_words){0}) : (uint32_t)bits * copies + (vu32){0};
+        const vu32 v =
+            size == 8 ? (vu32)(bits + (line_words){0}) : (uint32_t)bits * copies + (vu32){0};
         int64_t done = 0;
         do {
             memcpy(buffer + done, &v, sizeof v);

@@ -18,14 +18,15 @@ MEG_INLINE vf32 vf_or_by_f64(vf32 usual, vmask rare, meg_elemwise_mode mode, vf3
     return lanes_by_f64(usual, vf_select(rare, vf_set(1), vf_set(0)), mode, a, b);
 }
 
-/* sin or cos: plus or minus sin(r), where |x| = r + k pi for a whole k, or for cos, half an odd one.
- * The polynomial's relative error is 0.06 * 2^-23. */
+/* sin or cos: plus or minus sin(r), where |x| = r + k pi for a whole k, or for cos, half an odd
+ * one. The polynomial's relative error is 0.06 * 2^-23. */
 MEG_INLINE vf32 vf_wave(meg_elemwise_mode mode, vf32 x) {
     const float c[] = {0x1.5da7f2p-19f, -0x1.9f6f20p-13f, 0x1.110ed4p-7f, -0x1.55554cp-3f};
     const float pi[] = {0x1.921fb6p+1f, -0x1.777a5cp-24f, -0x1.ee59dap-49f};
     const bool cosine = mode == MEG_ELEMWISE_COS;
     const vf32 a = vf_abs(x), per_pi = vf_set((float)M_1_PI), magic = vf_set(MEG_ROUND_MAGIC);
-    const vf32 shifted = cosine ? vf_fma(a, per_pi, vf_set(0.5f)) + magic : vf_fma(a, per_pi, magic);
+    const vf32 shifted =
+        cosine ? vf_fma(a, per_pi, vf_set(0.5f)) + magic : vf_fma(a, per_pi, magic);
     const vf32 k = shifted - magic - (cosine ? 0.5f : 0.0f);
     vf32 r = a;
     UNROLLED
@@ -49,8 +50,8 @@ MEG_INLINE vf32 vf_long_log(vf32 x, vf32 *low) {
     const vf32 s_low = vf_fma(-s, parts.mantissa - (bottom - 1), vf_fma(-s, bottom, top)) * inverse;
     const vf32 whole = parts.exponent * EW_LN2_HIGH, head = whole + 2 * s;
     const vf32 lost = vf_fma(parts.exponent, vf_set(EW_LN2_LOW), whole - head + 2 * s);
-    const vf32 tail = vf_fma(s * square, EW_POLYNOMIAL(square, c),
-                             vf_fma(2 * s_low, square + 1, lost));
+    const vf32 tail =
+        vf_fma(s * square, EW_POLYNOMIAL(square, c), vf_fma(2 * s_low, square + 1, lost));
     const vf32 sum = head + tail;
     *low = head - sum + tail;
     return sum;
@@ -76,8 +77,8 @@ MEG_INLINE vf32 vf_atan2(vf32 y, vf32 x) {
                        0x1.b4dffep-4f, -0x1.230ab2p-3f, 0x1.9978eep-3f, -0x1.5554dcp-2f};
     const vmask steep = vf_less(vf_abs(x), vf_abs(y));
     const vf32 larger = vf_abs(vf_select(steep, y, x));
-    const vf32 slope = vf_abs(vf_select(steep, x, y)) /
-                       vf_select(vf_equal(larger, vf_set(0)), vf_set(1), larger);
+    const vf32 slope =
+        vf_abs(vf_select(steep, x, y)) / vf_select(vf_equal(larger, vf_set(0)), vf_set(1), larger);
     const vf32 square = slope * slope;
     vf32 angle = vf_fma(slope * square, EW_POLYNOMIAL(square, c), slope);
     angle = vf_select(steep, (float)M_PI_2 - angle, angle);
