@@ -26,28 +26,33 @@ enum { OPERANDS = MEG_MAX_GRID_OPERANDS };
 
 static bool is_half(meg_dtype dtype) { return dtype == MEG_DTYPE_F16 || dtype == MEG_DTYPE_BF16; }
 
-/* Whether the operands are widened to f32. */
-static bool widens(const meg_problem *problem) { return is_half(problem->grid.operand[0].dtype); }
+/* Whether f16 or bf16 operands are widened for an f32 kernel. */
+static bool widens(const meg_handle *handle, const meg_problem *problem) {
+    const meg_dtype dtype = problem->grid.operand[0].dtype;
+    return is_half(dtype) &&
+           !meg_cpu_kernels_of(handle)->elemwise->apply[problem->elemwise.mode][dtype];
+}
 
 static meg_elemwise_fn kernel_of(const meg_handle *handle, const meg_problem *problem) {
-    static const meg_dtype unsigned_of[] = {
-        [1] = MEG_DTYPE_U8, [2] = MEG_DTYPE_U16, [4] = MEG_DTYPE_U32, [8] = MEG_DTYPE_U64};
+    const meg_elemwise_kernels *kernels = meg_cpu_kernels_of(handle)->elemwise;
     const meg_elemwise_mode mode = problem->elemwise.mode;
-    const meg_elemwise_fn *by_dtype = meg_cpu_kernels_of(handle)->elemwise->apply[mode];
-    const meg_dtype dtype = problem->grid.operand[mode == MEG_ELEMWISE_WHERE].dtype;
-    if (widens(problem)) return by_dtype[MEG_DTYPE_F32];
-    return mode != MEG_ELEMWISE_WHERE && by_dtype[dtype]
-               ? by_dtype[dtype]
-               : by_dtype[unsigned_of[meg_size_of(dtype)]];
+    if (mode == MEG_ELEMWISE_WHERE)
+        return kernels->where[meg_size_of(problem->grid.operand[1].dtype)];
+    const meg_dtype dtype = problem->grid.operand[0].dtype;
+    if (kernels->apply[mode][dtype]) return kernels->apply[mode][dtype];
+    return kernels
+        ->apply[mode][is_half(dtype) ? MEG_DTYPE_F32 : dtype - MEG_DTYPE_I8 + MEG_DTYPE_U8];
 }
 
 /* Whether arithmetic, and not memory, sets a mode's speed. */
 static bool is_costly(meg_elemwise_mode mode) {
-    return (mode >= MEG_ELEMWISE_EXP && mode <= MEG_ELEMWISE_ERF) ||
-           (mode >= MEG_ELEMWISE_EXPM1 && mode <= MEG_ELEMWISE_COS) ||
-           (mode >= MEG_ELEMWISE_LOG_SUM_EXP && mode <= MEG_ELEMWISE_ATAN2) ||
-           mode == MEG_ELEMWISE_FLOOR_DIV || mode == MEG_ELEMWISE_MOD ||
-           mode == MEG_ELEMWISE_SILU_GRAD || mode == MEG_ELEMWISE_GELU_GRAD;
+    const uint64_t costly = MEG_MODE_BIT(EXP) | MEG_MODE_BIT(LOG) | MEG_MODE_BIT(TANH) |
+                            MEG_MODE_BIT(SIGMOID) | MEG_MODE_BIT(SILU) | MEG_MODE_BIT(GELU) |
+                            MEG_MODE_BIT(ERF) | MEG_MODE_BIT(EXPM1) | MEG_MODE_BIT(LOG1P) |
+                            MEG_MODE_BIT(SIN) | MEG_MODE_BIT(COS) | MEG_MODE_BIT(FLOOR_DIV) |
+                            MEG_MODE_BIT(MOD) | MEG_MODE_BIT(LOG_SUM_EXP) | MEG_MODE_BIT(POW) |
+                            MEG_MODE_BIT(ATAN2) | MEG_MODE_BIT(SILU_GRAD) | MEG_MODE_BIT(GELU_GRAD);
+    return costly >> mode & 1;
 }
 
 static void plan_tasks(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
@@ -62,7 +67,7 @@ static void plan_tasks(const meg_handle *handle, const meg_problem *problem, meg
 static meg_fit plan_direct(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_grid *grid = &problem->grid;
     const int last = grid->rank - 1;
-    if (widens(problem)) return MEG_FIT_NONE;
+    if (widens(handle, problem)) return MEG_FIT_NONE;
     for (int i = 0; i < grid->operands; i++)
         if (grid->operand[i].stride[last] != 1) return MEG_FIT_NONE;
     plan->variant = last > 0 ? ROWS : 0;
@@ -113,7 +118,7 @@ static meg_fit plan_staged(const meg_handle *handle, const meg_problem *problem,
     for (int64_t cell = 1; rank > 1 && grid->extent[rank - 1] <= MAX_CELL / cell; rank--)
         cell *= grid->extent[rank - 1];
     plan->param[RANK] = rank;
-    plan->variant = (rank < grid->rank ? CELLS : 0) | (widens(problem) ? HALVES : 0);
+    plan->variant = (rank < grid->rank ? CELLS : 0) | (widens(handle, problem) ? HALVES : 0);
     plan_tasks(handle, problem, plan);
     return MEG_FIT_BEST;
 }
@@ -238,12 +243,12 @@ static meg_status run_staged(meg_handle *handle, const meg_problem *problem, con
     for (int d = rank; d < grid->rank - 1; d++)
         job.lines *= grid->extent[d];
     job.cell = job.lines * job.width;
-    int widest = widens(problem) ? sizeof(float) : 1;
+    int widest = plan->variant & HALVES ? sizeof(float) : 1;
     for (int i = 0; i < grid->operands; i++) {
         layout *operand = &job.operand[i];
         operand->dtype = grid->operand[i].dtype;
         operand->size = meg_size_of(operand->dtype);
-        operand->widened = widens(problem) && is_half(operand->dtype);
+        operand->widened = (plan->variant & HALVES) && is_half(operand->dtype);
         widest = (int)meg_max(widest, operand->size);
     }
     job.chunk = meg_min(CHUNK_BYTES / (widest * job.cell), grid->extent[rank - 1]);

@@ -6,7 +6,7 @@
 #include "core/modes.h"
 #include "cpu/chunk.h"
 
-/* `y` may be an input. Inputs that the mode lacks are not read. */
+/* `y` may be an input. Those that the mode lacks must repeat one that it has. */
 typedef void (*meg_elemwise_fn)(void *y, const void *a, const void *b, const void *c,
                                 int64_t count);
 
@@ -21,12 +21,16 @@ typedef struct meg_lines {
 /* The bytes past the last line that gathering may overwrite. */
 enum { MEG_GATHER_SLACK = 64 };
 
+/* For sets of modes. */
+#define MEG_MODE_BIT(id) (UINT64_C(1) << MEG_ELEMWISE_##id)
+
 enum { MEG_ELEMWISE_DTYPES = MEG_DTYPE_BOOL + 1 };
 
 typedef struct meg_elemwise_kernels {
-    /* By the inputs' dtype. There are none for f16 and bf16, and `where` has only the unsigned
-     * ones. A signed dtype has none where the unsigned one gives the same bits. */
+    /* By mode and the inputs' dtype. Most modes have none for f16 and bf16, and a signed dtype has
+     * none where the unsigned one gives the same bits. */
     meg_elemwise_fn apply[MEG_ELEMWISE_END][MEG_ELEMWISE_DTYPES];
+    meg_elemwise_fn where[sizeof(uint64_t) + 1]; /* by the values' size */
     /* Between lines and a dense buffer. */
     void (*gather)(const meg_lines *lines, char *buffer);
     void (*scatter)(const meg_lines *lines, const char *buffer);

@@ -1,6 +1,6 @@
-/* One loop over dense arrays for each mode and dtype. f32 takes the steps of math/elemwise_f32.h on
- * vectors. The other dtypes, and the modes that give bool, are plain loops that the compiler
- * vectorises. */
+/* One loop over dense arrays for each mode and dtype. f32, f16 and bf16 take the steps of
+ * math/elemwise_f32.h on vectors. The other dtypes, and the modes that give bool, are plain loops
+ * that the compiler vectorises. */
 #ifndef MEG_CPU_KERNELS_ELEMWISE_H
 #define MEG_CPU_KERNELS_ELEMWISE_H
 
@@ -17,112 +17,163 @@
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
-#ifndef AHEAD_IN
-#define AHEAD_IN MEG_CHUNK_AHEAD
-#define AHEAD_OUT MEG_CHUNK_AHEAD
-#define LOC 3
-#endif
+/* How many bytes ahead each array is prefetched. On Sapphire Rapids, adding a bias to 16 MiB takes
+ * 3.9 ms without, 4.0 ms if only inputs are prefetched, and 2.7 to 2.9 ms at 1 to 4 KiB. */
+enum { ELEMWISE_AHEAD = 2048 };
 
-/* Spare lanes hold 1, which is a usual argument for every mode. */
-MEG_INLINE vf32 elemwise_load(const float *from, int64_t left) {
-    if (__builtin_expect(left < LANES, 0))
-        return vf_select(vm_first((int)left), vf_load_first(from, (int)left), vf_set(1));
-    if (AHEAD_IN) __builtin_prefetch(from + AHEAD_IN, 0, LOC);
-    return vf_load(from);
+__attribute__((noinline)) static vu16 load_few_halves(const uint16_t *from, int64_t count) {
+    vu16 v = {0};
+    memcpy(&v, from, (size_t)count * sizeof *from);
+    return v;
 }
 
-MEG_INLINE void elemwise_store(float *to, vf32 v, int64_t left) {
-    if (__builtin_expect(left < LANES, 0)) {
-        vf_store_first(to, v, (int)left);
-    } else {
-        if (AHEAD_OUT > 0) __builtin_prefetch(to + AHEAD_OUT, 1, LOC);
-        if (AHEAD_OUT < 0)
-            vf_stream(to, v);
+__attribute__((noinline)) static void store_few_halves(uint16_t *to, vu16 v, int64_t count) {
+    memcpy(to, &v, (size_t)count * sizeof *to);
+}
+
+MEG_INLINE vf32 elemwise_load(meg_dtype dtype, const void *from, int64_t index, int64_t left) {
+    const float *floats = (const float *)from + index;
+    const uint16_t *halves = (const uint16_t *)from + index;
+    if (__builtin_expect(left >= LANES, 1))
+        return dtype == MEG_DTYPE_F32 ? vf_load(floats) : vf_from_half(dtype, vh_load(halves));
+    if (dtype != MEG_DTYPE_F32) return vf_from_half(dtype, load_few_halves(halves, left));
+    /* Zeros in the spare lanes would be rare arguments of pow and mod. */
+    return vf_select(vm_first((int)left), vf_load_first(floats, (int)left), vf_set(1));
+}
+
+MEG_INLINE void elemwise_store(meg_dtype dtype, void *to, int64_t index, int64_t left, vf32 v) {
+    if (__builtin_expect(left >= LANES, 1)) {
+        if (dtype == MEG_DTYPE_F32)
+            vf_store((float *)to + index, v);
         else
-            vf_store(to, v);
+            vh_store((uint16_t *)to + index, vf_to_half(dtype, v));
+    } else if (dtype == MEG_DTYPE_F32) {
+        vf_store_first((float *)to + index, v, (int)left);
+    } else {
+        store_few_halves((uint16_t *)to + index, vf_to_half(dtype, v), left);
     }
 }
 
-MEG_INLINE void elemwise_vectors(meg_elemwise_mode mode, int inputs, float *y, const float *a,
-                                 const float *b, const float *c, int64_t count) {
+MEG_INLINE void elemwise_vectors(meg_elemwise_mode mode, meg_dtype dtype, int inputs, void *y,
+                                 const void *a, const void *b, const void *c, int64_t count) {
+    const int64_t size = meg_size_of(dtype);
     for (int64_t i = 0; i < count; i += LANES) {
-        const int64_t left = count - i;
-        const vf32 first = elemwise_load(a + i, left);
-        const vf32 second = inputs > 1 ? elemwise_load(b + i, left) : first;
-        const vf32 third = inputs > 2 ? elemwise_load(c + i, left) : first;
-        elemwise_store(y + i, ew_apply(mode, first, second, third), left);
+        const int64_t left = count - i, ahead = i * size + ELEMWISE_AHEAD;
+        if (i % MEG_CHUNK_LINE == 0) {
+            __builtin_prefetch((const char *)a + ahead);
+            if (inputs > 1) __builtin_prefetch((const char *)b + ahead);
+            if (inputs > 2) __builtin_prefetch((const char *)c + ahead);
+            __builtin_prefetch((char *)y + ahead, 1);
+        }
+        const vf32 first = elemwise_load(dtype, a, i, left);
+        const vf32 second = inputs > 1 ? elemwise_load(dtype, b, i, left) : first;
+        const vf32 third = inputs > 2 ? elemwise_load(dtype, c, i, left) : first;
+        elemwise_store(dtype, y, i, left, ew_apply(mode, first, second, third));
     }
 }
 
-#define ELEMWISE_F32(mode, dtype, a, b, c) meg_elemwise_f64(mode, a, b, c)
-#define ELEMWISE_INTEGER(mode, dtype, a, b, c) meg_elemwise_integer(mode, dtype, a, b, c)
-#define ELEMWISE_BOOL(mode, dtype, a, b, c) meg_elemwise_integer(mode, dtype, a != 0, b != 0, c)
+/* ---- The loop for each kind of dtype ---- */
 
-#define ELEMWISE_LOOP(id, inputs, gives_bool, dtype, type, apply)                                  \
+#define EACH_ELEMENT INDEPENDENT for (int64_t i = 0; i < count; i++)
+
+/* `value` is of the elements `first`, `second` and `third`. */
+#define PLAIN_LOOP(type, result, value)                                                            \
+    EACH_ELEMENT {                                                                                 \
+        const type first = ((const type *)a)[i], second = ((const type *)b)[i];                    \
+        const type third = ((const type *)c)[i];                                                   \
+        ((result *)y)[i] = (result)(value);                                                        \
+    }
+
+#define F64_LOOP(mode, dtype, inputs, type, result)                                                \
+    PLAIN_LOOP(type, result, meg_elemwise_f64(mode, first, second, third))
+#define INTEGER_LOOP(mode, dtype, inputs, type, result)                                            \
+    PLAIN_LOOP(type, result, meg_elemwise_integer(mode, dtype, first, second, third))
+#define BOOL_LOOP(mode, dtype, inputs, type, result)                                               \
+    PLAIN_LOOP(type, result, meg_elemwise_integer(mode, dtype, first != 0, second != 0, third))
+#define HALF_LOOP(mode, dtype, inputs, type, result)                                               \
+    elemwise_vectors(mode, dtype, inputs, y, a, b, c, count);
+#define F32_LOOP(mode, dtype, inputs, type, result)                                                \
+    if (sizeof(result) == 1) {                                                                     \
+        F64_LOOP(mode, dtype, inputs, type, result)                                                \
+    } else {                                                                                       \
+        HALF_LOOP(mode, dtype, inputs, type, result)                                               \
+    }
+
+/* X(..., enumerator's suffix, type, kind, loop) */
+#define ELEMWISE_DTYPES(X, ...)                                                                    \
+    X(__VA_ARGS__, F32, float, FLOAT, F32_LOOP)                                                    \
+    X(__VA_ARGS__, F16, uint16_t, FLOAT, HALF_LOOP)                                                \
+    X(__VA_ARGS__, BF16, uint16_t, FLOAT, HALF_LOOP)                                               \
+    X(__VA_ARGS__, F64, double, FLOAT, F64_LOOP)                                                   \
+    X(__VA_ARGS__, I8, int8_t, SIGNED, INTEGER_LOOP)                                               \
+    X(__VA_ARGS__, I16, int16_t, SIGNED, INTEGER_LOOP)                                             \
+    X(__VA_ARGS__, I32, int32_t, SIGNED, INTEGER_LOOP)                                             \
+    X(__VA_ARGS__, I64, int64_t, SIGNED, INTEGER_LOOP)                                             \
+    X(__VA_ARGS__, U8, uint8_t, UNSIGNED, INTEGER_LOOP)                                            \
+    X(__VA_ARGS__, U16, uint16_t, UNSIGNED, INTEGER_LOOP)                                          \
+    X(__VA_ARGS__, U32, uint32_t, UNSIGNED, INTEGER_LOOP)                                          \
+    X(__VA_ARGS__, U64, uint64_t, UNSIGNED, INTEGER_LOOP)                                          \
+    X(__VA_ARGS__, BOOL, uint8_t, BOOL, BOOL_LOOP)
+
+/* Joined to a mode's `gives_bool`, which expands to 0 or 1, these name its result's type. */
+#define RESULT_0(type) type
+#define RESULT_1(type) uint8_t
+
+#define DEFINE_LOOP(id, inputs, gives_bool, dtype, type, kind, loop)                               \
     static inline void elemwise_##id##_##dtype(void *y, const void *a, const void *b,              \
                                                const void *c, int64_t count) {                     \
-        const type *first = a, *second = inputs > 1 ? b : a, *third = inputs > 2 ? c : a;          \
-        if (MEG_ELEMWISE_##id == MEG_ELEMWISE_WHERE) {                                             \
-            INDEPENDENT                                                                            \
-            for (int64_t i = 0; i < count; i++) {                                                  \
-                const type if_true = second[i], if_false = third[i];                               \
-                ((type *)y)[i] = ((const uint8_t *)a)[i] ? if_true : if_false;                     \
-            }                                                                                      \
-        } else if (gives_bool) {                                                                   \
-            INDEPENDENT                                                                            \
-            for (int64_t i = 0; i < count; i++)                                                    \
-                ((uint8_t *)y)[i] =                                                                \
-                    apply(MEG_ELEMWISE_##id, MEG_DTYPE_##dtype, first[i], second[i], 0) != 0;      \
-        } else if (MEG_DTYPE_##dtype == MEG_DTYPE_F32) {                                           \
-            elemwise_vectors(MEG_ELEMWISE_##id, inputs, y, a, b, c, count);                        \
-        } else {                                                                                   \
-            INDEPENDENT                                                                            \
-            for (int64_t i = 0; i < count; i++)                                                    \
-                ((type *)y)[i] = (type)apply(MEG_ELEMWISE_##id, MEG_DTYPE_##dtype, first[i],       \
-                                             second[i], third[i]);                                 \
+        loop(MEG_ELEMWISE_##id, MEG_DTYPE_##dtype, inputs, type, RESULT_##gives_bool(type))        \
+    }
+#define DEFINE_LOOPS(id, name, inputs, kinds, gives_bool)                                          \
+    ELEMWISE_DTYPES(DEFINE_LOOP, id, inputs, gives_bool)
+MEG_ELEMWISE_MODES(DEFINE_LOOPS)
+
+/* Both values are read first, so that the choice needs no branch. */
+#define DEFINE_WHERE(type)                                                                         \
+    static void where_##type(void *y, const void *a, const void *b, const void *c,                 \
+                             int64_t count) {                                                      \
+        EACH_ELEMENT {                                                                             \
+            const type if_true = ((const type *)b)[i], if_false = ((const type *)c)[i];            \
+            ((type *)y)[i] = ((const uint8_t *)a)[i] ? if_true : if_false;                         \
         }                                                                                          \
     }
+DEFINE_WHERE(uint8_t)
+DEFINE_WHERE(uint16_t)
+DEFINE_WHERE(uint32_t)
+DEFINE_WHERE(uint64_t)
 
-/* X(..., enumerator's suffix, type, kind, function) */
-#define ELEMWISE_DTYPES(X, ...)                                                                    \
-    X(__VA_ARGS__, F32, float, FLOAT, ELEMWISE_F32)                                                \
-    X(__VA_ARGS__, F64, double, FLOAT, ELEMWISE_F32)                                               \
-    X(__VA_ARGS__, I8, int8_t, SIGNED, ELEMWISE_INTEGER)                                           \
-    X(__VA_ARGS__, I16, int16_t, SIGNED, ELEMWISE_INTEGER)                                         \
-    X(__VA_ARGS__, I32, int32_t, SIGNED, ELEMWISE_INTEGER)                                         \
-    X(__VA_ARGS__, I64, int64_t, SIGNED, ELEMWISE_INTEGER)                                         \
-    X(__VA_ARGS__, U8, uint8_t, UNSIGNED, ELEMWISE_INTEGER)                                        \
-    X(__VA_ARGS__, U16, uint16_t, UNSIGNED, ELEMWISE_INTEGER)                                      \
-    X(__VA_ARGS__, U32, uint32_t, UNSIGNED, ELEMWISE_INTEGER)                                      \
-    X(__VA_ARGS__, U64, uint64_t, UNSIGNED, ELEMWISE_INTEGER)                                      \
-    X(__VA_ARGS__, BOOL, uint8_t, BOOL, ELEMWISE_BOOL)
-
-#define ELEMWISE_DEFINE(id, inputs, gives_bool, dtype, type, kind, apply)                          \
-    ELEMWISE_LOOP(id, inputs, gives_bool, dtype, type, apply)
-#define ELEMWISE_DEFINE_MODE(id, name, inputs, kinds, gives_bool)                                  \
-    ELEMWISE_DTYPES(ELEMWISE_DEFINE, id, inputs, gives_bool)
-MEG_ELEMWISE_MODES(ELEMWISE_DEFINE_MODE)
+/* ---- The table. A loop that it does not name is never compiled. ---- */
 
 /* The modes in which a signed dtype gives the bits of the unsigned one. */
-#define MODE_BIT(id) (UINT64_C(1) << MEG_ELEMWISE_##id)
 #define SIGNLESS_MODES                                                                             \
-    (MODE_BIT(NEGATE) | MODE_BIT(SQUARE) | MODE_BIT(NOT) | MODE_BIT(ADD) | MODE_BIT(SUB) |         \
-     MODE_BIT(MUL) | MODE_BIT(EQ) | MODE_BIT(NEQ) | MODE_BIT(AND) | MODE_BIT(OR) | MODE_BIT(XOR) | \
-     MODE_BIT(SHL) | MODE_BIT(MUL_ADD))
+    (MEG_MODE_BIT(NEGATE) | MEG_MODE_BIT(SQUARE) | MEG_MODE_BIT(NOT) | MEG_MODE_BIT(ADD) |         \
+     MEG_MODE_BIT(SUB) | MEG_MODE_BIT(MUL) | MEG_MODE_BIT(EQ) | MEG_MODE_BIT(NEQ) |                \
+     MEG_MODE_BIT(AND) | MEG_MODE_BIT(OR) | MEG_MODE_BIT(XOR) | MEG_MODE_BIT(SHL) |                \
+     MEG_MODE_BIT(MUL_ADD))
 
-#define ELEMWISE_KINDS(id, kinds)                                                                  \
-    (MEG_ELEMWISE_##id == MEG_ELEMWISE_WHERE ? MEG_KIND_UNSIGNED                                   \
-     : MODE_BIT(id) & SIGNLESS_MODES         ? MEG_KIND_##kinds & ~MEG_KIND_SIGNED                 \
-                                             : MEG_KIND_##kinds)
+/* The common modes that are so cheap that widening f16 or bf16 apart would double their time. */
+#define HALF_MODES                                                                                 \
+    (MEG_MODE_BIT(RELU) | MEG_MODE_BIT(ADD) | MEG_MODE_BIT(SUB) | MEG_MODE_BIT(MUL) |              \
+     MEG_MODE_BIT(TRUE_DIV))
 
-/* A loop that the table does not name is never compiled. */
-#define ELEMWISE_ENTRY(id, kinds, dtype, type, kind, apply)                                        \
+#define MODES_WITH_A_LOOP(dtype, kind)                                                             \
+    ((dtype) == MEG_DTYPE_F16 || (dtype) == MEG_DTYPE_BF16                                         \
+         ? HALF_MODES                                                                              \
+         : ~MEG_MODE_BIT(WHERE) & ((kind) == MEG_KIND_SIGNED ? ~SIGNLESS_MODES : UINT64_MAX))
+
+#define TABLE_ENTRY(id, kinds, dtype, type, kind, loop)                                            \
     [MEG_ELEMWISE_##id][MEG_DTYPE_##dtype] =                                                       \
-        (kinds) & MEG_KIND_##kind ? elemwise_##id##_##dtype : NULL,
-#define ELEMWISE_ENTRIES(id, name, inputs, kinds, gives_bool)                                      \
-    ELEMWISE_DTYPES(ELEMWISE_ENTRY, id, ELEMWISE_KINDS(id, kinds))
+        (MEG_KIND_##kinds & MEG_KIND_##kind) &&                                                    \
+                (MODES_WITH_A_LOOP(MEG_DTYPE_##dtype, MEG_KIND_##kind) & MEG_MODE_BIT(id))         \
+            ? elemwise_##id##_##dtype                                                              \
+            : NULL,
+#define TABLE_ENTRIES(id, name, inputs, kinds, gives_bool) ELEMWISE_DTYPES(TABLE_ENTRY, id, kinds)
 
 static const meg_elemwise_kernels elemwise_kernels = {
-    {MEG_ELEMWISE_MODES(ELEMWISE_ENTRIES)}, gather_lines, scatter_lines, &move_kernels};
+    {MEG_ELEMWISE_MODES(TABLE_ENTRIES)},
+    {[1] = where_uint8_t, [2] = where_uint16_t, [4] = where_uint32_t, [8] = where_uint64_t},
+    gather_lines,
+    scatter_lines,
+    &move_kernels};
 
 #endif
