@@ -1,7 +1,10 @@
 """megenginelite.h in ctypes."""
 
 import ctypes
+import functools
+import itertools
 import os
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_double, c_int32, c_int64, c_size_t, c_uint32, c_void_p
 from importlib import resources
 from typing import Any
@@ -84,6 +87,24 @@ class ArgsortBackwardOptions(Sized):
     _fields_ = (("struct_size", c_uint32), ("axis", c_int32))
 
 
+class TileOptions(Sized):
+    _fields_ = (("struct_size", c_uint32), ("count", c_int32), ("times", c_int64 * MAX_RANK))
+
+
+class ReduceOptions(Sized):
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("axis_count", c_int32),
+        ("axes", c_int32 * MAX_RANK),
+        ("keepdims", c_int32),
+        ("output_dtype", c_int32),
+    )
+
+
+class NoOptions(Sized):
+    _fields_ = (("struct_size", c_uint32),)
+
+
 _library = ctypes.CDLL(
     os.environ.get("MEG_LIBRARY") or str(resources.files("meglite") / "libmegenginelite.so")
 )
@@ -120,10 +141,20 @@ def version() -> str:
     return f"{packed // 1000000}.{packed // 1000 % 1000}.{packed % 1000}"
 
 
+def _modes(operator: str) -> dict[str, int]:
+    name_of = _declare(f"{operator}_mode_name", c_char_p, c_int32)
+    names = itertools.takewhile(bool, map(name_of, itertools.count(1)))
+    return {name.decode(): mode for mode, name in enumerate(names, 1)}
+
+
+REDUCE_MODES, ELEMWISE_MODES = _modes("reduce"), _modes("elemwise")
+
+
 class Operator:
     """An operator's three functions, and the names of its operands.
 
-    `extents` counts the int64 arguments that follow the inputs of the layout function.
+    `modal` says that a mode comes before the inputs, and `listed` that these are an array and its
+    length. `hints` are the types of what the layout function alone takes, after the inputs.
     """
 
     def __init__(
@@ -133,26 +164,48 @@ class Operator:
         inputs: tuple[str, ...],
         outputs: tuple[str, ...] = ("out",),
         *,
-        extents: int = 0,
+        modal: bool = False,
+        listed: bool = False,
+        hints: tuple[Any, ...] = (),
         in_place: bool = False,
     ) -> None:
         self.name, self.options_type, self.in_place = name, options_type, in_place
         self.inputs = len(inputs)
         self.labels = tuple(f"{name}: {operand}" for operand in inputs + outputs)
+        self._modal, self._listed = modal, listed
         handle = options = c_void_p
-        ins, outs = [c_void_p] * len(inputs), [c_void_p] * len(outputs)
-        self.layout = _declare(
-            f"{name}_layout", c_int32, handle, *ins, *[c_int64] * extents, options, *outs
-        )
+        ins = [c_int32] * modal + ([c_void_p, c_int32] if listed else [c_void_p] * len(inputs))
+        outs = [c_void_p] * len(outputs)
+        self.layout = _declare(f"{name}_layout", c_int32, handle, *ins, *hints, options, *outs)
         self.workspace_size = _declare(
             f"{name}_workspace_size", c_int32, handle, *ins, *outs, options, POINTER(c_size_t)
         )
         self.execute = _declare(name, c_int32, handle, *ins, *outs, options, c_void_p, c_size_t)
+
+    def leading(self, mode: int, inputs: Sequence[Tensor]) -> list[Any]:
+        """What all three functions take after the handle."""
+        pointers: list[Any] = [ctypes.pointer(tensor) for tensor in inputs]
+        if self._listed:
+            pointers = [(POINTER(Tensor) * len(inputs))(*pointers), len(inputs)]
+        return [mode] * self._modal + pointers
 
 
 SOFTMAX = Operator("softmax", SoftmaxOptions, ("x",), in_place=True)
 SOFTMAX_BACKWARD = Operator("softmax_backward", SoftmaxBackwardOptions, ("y", "dy"), in_place=True)
 ARGSORT = Operator("argsort", ArgsortOptions, ("x",), ("out[0]", "out[1]"))
 ARGSORT_BACKWARD = Operator(
-    "argsort_backward", ArgsortBackwardOptions, ("dy", "indices"), extents=1
+    "argsort_backward", ArgsortBackwardOptions, ("dy", "indices"), hints=(c_int64,)
 )
+TILE = Operator("tile", TileOptions, ("x",))
+TILE_BACKWARD = Operator("tile_backward", TileOptions, ("dy",), hints=(c_int32, c_void_p))
+REPEAT = Operator("repeat", TileOptions, ("x",))
+REPEAT_BACKWARD = Operator("repeat_backward", TileOptions, ("dy",), hints=(c_int32, c_void_p))
+REDUCE = Operator("reduce", ReduceOptions, ("x",), modal=True)
+CAST = Operator("cast", NoOptions, ("x",), hints=(c_int32,))
+COPY = Operator("copy", NoOptions, ("x",))
+
+
+@functools.cache
+def elemwise(count: int) -> Operator:
+    inputs = tuple(f"input {i}" for i in range(count))
+    return Operator("elemwise", NoOptions, inputs, modal=True, listed=True, in_place=True)

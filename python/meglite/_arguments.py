@@ -1,9 +1,10 @@
 """Python values as C fields. ctypes alone would wrap an integer that does not fit."""
 
+import math
 import numbers
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,18 +24,41 @@ def integer(label: str, value: Any, bits: int = 32) -> int:
     return number
 
 
+def integers(label: str, value: Any, bits: int) -> tuple[int, ...]:
+    """One for each of some axes. A lone integer is a list of one, as in NumPy."""
+    lone = not isinstance(value, Iterable) or getattr(value, "ndim", None) == 0
+    values = tuple([integer(label, item, bits) for item in ((value,) if lone else value)])
+    if len(values) > _abi.MAX_RANK:
+        raise Error(f"{label} has {len(values)} entries, more than {_abi.MAX_RANK}")
+    return values
+
+
 def flag(label: str, value: object) -> bool:
     if isinstance(value, (int, np.bool_, np.integer)):
         return bool(value)
     raise Error(f"{label} is {value!r}, not a bool")
 
 
+class _NegativeZero(float):
+    """-0, unequal to +0, as plans are found by the equality of their options."""
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+
+_NEGATIVE_ZERO = _NegativeZero(-0.0)
+
+
 def real(label: str, value: Any) -> float:
     if isinstance(value, (float, numbers.Real)):
         try:
-            return float(value) + 0.0  # -0 becomes +0, as plans are found by equality
+            number = float(value)
         except OverflowError:
             raise Error(f"{label} {value} is not finite in f64") from None
+        return _NEGATIVE_ZERO if number == 0 and math.copysign(1, number) < 0 else number
     raise Error(f"{label} is {value!r}, not a real number")
 
 
@@ -46,7 +70,7 @@ def choice(label: str, value: object, choices: Mapping[str, int]) -> int:
 
 def dtype(label: str, value: Any) -> int:
     try:
-        return FROM_NUMPY[np.dtype(value)]
+        return FROM_NUMPY[np.dtype("" if value is None else value)]  # NumPy reads None as float64
     except KeyError:
         raise Error(f"{label} {np.dtype(value)} is unsupported", Status.UNSUPPORTED) from None
     except (TypeError, ValueError, SyntaxError):

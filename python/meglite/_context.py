@@ -12,14 +12,17 @@ import numpy as np
 
 from meglite import _abi
 from meglite._error import Error, Status
-from meglite._layout import BYTE, CPU, Layout, View
-from meglite._libraries import library_of
+from meglite._layout import BYTE, CPU, Format, Layout, View
+from meglite._libraries import library_of, view_of
+from meglite._quantized import Quantized, quantized_format
 
 _MAX_PLANS = 256
 _ABSENT = (None, 0, None)  # the view of an output that is yet to be made
 
 # The fields of an operator's options struct, in order.
-Options = tuple[float, ...]
+Options = tuple[float | tuple[int, ...], ...]
+# What only the layout function takes. Bytes stand for a pointer to them.
+Hints = tuple[int | bytes, ...]
 
 
 def check(handle: ctypes.c_void_p, status: int) -> None:
@@ -40,7 +43,9 @@ class Plan:
         handle: ctypes.c_void_p,
         operator: _abi.Operator,
         options: Options,
-        extents: tuple[int, ...],
+        mode: int,
+        hints: Hints,
+        result: Format | None,
         layouts: Sequence[Layout | None],
     ) -> None:
         self.operator = operator
@@ -51,14 +56,18 @@ class Plan:
             layout.tensor(label) if layout else _abi.Tensor(scale=1.0)
             for label, layout in zip(operator.labels, layouts, strict=True)
         ]
-        pointers = [ctypes.byref(tensor) for tensor in self.tensors]
+        leading = operator.leading(mode, self.tensors[:count])
         # An output that the caller gave keeps its own description.
         deduced = [
             _abi.Tensor() if layout else tensor
             for tensor, layout in zip(self.tensors[count:], layouts[count:], strict=True)
         ]
-        arguments = (*pointers[:count], *extents, settings)
+        arguments = (*leading, *hints, settings)
         check(handle, operator.layout(handle, *arguments, *map(ctypes.byref, deduced)))
+        if result and not layouts[count]:
+            result.apply(deduced[0])
+        elif result and result not in (own := Format.of(self.tensors[count]), own.stored):
+            raise Error(f"{operator.labels[count]} has dtype {own}, not {result}")
         # The position, description and layout of each output that a call must allocate.
         self.missing: list[tuple[int, _abi.Tensor, Layout]] = []
         for i, tensor in enumerate(deduced):
@@ -67,7 +76,7 @@ class Plan:
                 self.missing.append((i, tensor, due))
             elif given.shape != due.shape:
                 raise Error(f"{label} has shape {list(given.shape)}, not {list(due.shape)}")
-        self._arguments = (handle, *pointers, settings)
+        self._arguments = (handle, *leading, *map(ctypes.byref, self.tensors[count:]), settings)
         size = ctypes.c_size_t()
         check(handle, operator.workspace_size(*self._arguments, size))
         self.workspace_size = size.value
@@ -114,16 +123,21 @@ class Context(abc.ABC):
         operator: _abi.Operator,
         options: Options,
         operands: tuple[Any, ...],
-        *extents: int,
+        *hints: int | bytes,
+        mode: int = 0,
+        result: Format | None = None,
     ) -> list[Any]:
-        """Takes the inputs and then the outputs, and returns the outputs. None asks for one."""
-        like = operands[0]
+        """Takes the inputs and then the outputs, and returns the outputs. None asks for one.
+
+        `result` is the format that the caller asks of the first output.
+        """
+        like = operands[0].array if isinstance(operands[0], Quantized) else operands[0]
         results = list(operands[operator.inputs :])
         with self._lock:
             self._require_usable(operator.name)
             try:
                 layouts, addresses, _owners = self._describe(operator, operands)
-                key = (operator, options, extents, layouts)
+                key = (operator, options, mode, hints, result, layouts)
                 plan = self._plans.get(key) or self._add_plan(key)
                 for i, tensor in enumerate(plan.tensors):
                     tensor.data = addresses[i]
@@ -132,8 +146,8 @@ class Context(abc.ABC):
                 self._execute(plan, like)
             finally:
                 self._end_call()
-        for i, _, _ in plan.missing:
-            results[i] = _finish(operator, like, results[i])
+        for i, _, layout in plan.missing:
+            results[i] = _finish(operator, like, results[i], layout.quantized)
         return results
 
     def _require_usable(self, name: str) -> None:
@@ -142,17 +156,17 @@ class Context(abc.ABC):
 
     def _describe(self, operator: _abi.Operator, operands: tuple[Any, ...]) -> tuple[Any, ...]:
         """The operands' views, as a tuple for each field."""
-        views = []
+        views: list[tuple[Any, ...]] = []
         for i, array in enumerate(operands):
             label, output = operator.labels[i], i >= operator.inputs
-            try:
-                views.append(
-                    _ABSENT if output and array is None else self._view(label, array, output)
-                )
-            except Error:
-                raise
-            except Exception as error:
-                raise Error(f"{label} cannot be shared: {error}") from error
+            if isinstance(array, Quantized):
+                layout, *place = self._view(label, array.array, output)
+                quantized = quantized_format(label, layout.dtype, array.scale, array.zero_point)
+                views.append((layout._replace(quantized=quantized), *place))
+            elif output and array is None:
+                views.append(_ABSENT)
+            else:
+                views.append(self._view(label, array, output))
         return tuple(zip(*views))  # noqa: B905 (a keyword makes zip slow)
 
     def _add_plan(self, key: tuple[Any, ...]) -> Plan:
@@ -169,7 +183,7 @@ class Context(abc.ABC):
             raise Error(message, Status.OUT_OF_MEMORY) from error
 
     def _view(self, label: str, array: Any, output: bool) -> View:
-        return library_of(array).view(label, array, output, None)
+        return view_of(label, array, output)
 
     def _empty(self, like: Any, layout: Layout) -> tuple[Any, int]:
         return library_of(like).empty(like, layout)
@@ -185,12 +199,13 @@ class Context(abc.ABC):
         return
 
 
-def _finish(operator: _abi.Operator, like: Any, result: Any) -> Any:
+def _finish(operator: _abi.Operator, like: Any, result: Any, quantized: Format | None) -> Any:
     try:
-        return library_of(like).finish(like, result)
+        array = library_of(like).finish(like, result)
     except Exception as error:
         message = f"{operator.name}: the result cannot become a {type(like).__name__}: {error}"
         raise Error(message, Status.UNSUPPORTED) from error
+    return Quantized(array, quantized.scale, quantized.zero_point) if quantized else array
 
 
 class HostContext(Context):

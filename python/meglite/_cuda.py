@@ -14,9 +14,9 @@ import numpy as np
 
 from meglite import _abi, _driver
 from meglite._context import Context, Plan, check
-from meglite._error import Error
+from meglite._error import Error, Status
 from meglite._layout import BYTE, Layout, View, address_of
-from meglite._libraries import NUMPY, Library, library_of
+from meglite._libraries import NUMPY, Library, library_of, view_of
 
 _DLPACK_DEFAULT_STREAM = 1
 
@@ -50,15 +50,15 @@ class CudaContext(Context):
     def _view(self, label: str, array: Any, output: bool) -> View:
         library = library_of(array)
         self._libraries.add(library)
-        view = library.view(label, array, output, self._stream or _DLPACK_DEFAULT_STREAM)
+        view = view_of(label, array, output, self._stream or _DLPACK_DEFAULT_STREAM)
         if library is not NUMPY:
             return view
         layout = Layout.dense(view[0].dtype, view[0].shape, self._device)
         address = self._allocate(layout.nbytes)
         if not output:
-            dense = np.ascontiguousarray(view[2])
+            dense = self._dense(label, view[2])
             self._copy(address, address_of(dense), dense.nbytes, _abi.HOST_TO_DEVICE)
-        self._staged.append(_Staged(label, array, output, address))
+        self._staged.append(_Staged(label, view[2], output, address))
         return layout, address, None
 
     def _empty(self, like: Any, layout: Layout) -> tuple[Any, int]:
@@ -106,6 +106,13 @@ class CudaContext(Context):
         check(self.handle, _abi.alloc(self.handle, size, pointer))
         self._buffers.append(pointer.value or 0)
         return self._buffers[-1]
+
+    @staticmethod
+    def _dense(label: str, array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+        try:
+            return np.ascontiguousarray(array)
+        except MemoryError as error:
+            raise Error(f"{label} cannot be copied: {error}", Status.OUT_OF_MEMORY) from error
 
     def _copy(self, destination: int, source: int, size: int, kind: int) -> None:
         check(self.handle, _abi.memcpy(self.handle, destination, source, size, kind))

@@ -1,13 +1,17 @@
 """The public handle and its operators."""
 
+import struct
+from collections.abc import Sequence
 from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy.typing as npt
 
-from meglite import _abi, _arguments
+from meglite import _abi, _arguments, _scalars
 from meglite._context import Context, HostContext
 from meglite._cuda import CudaContext
 from meglite._error import Error, Status
+from meglite._layout import Format
+from meglite._quantized import Quantized, QuantizedType, requested_format
 
 
 class SupportsDLPack(Protocol):
@@ -17,6 +21,9 @@ class SupportsDLPack(Protocol):
 
 
 ArrayT = TypeVar("ArrayT", bound=SupportsDLPack)
+Operand = SupportsDLPack | Quantized[Any]
+OperandT = TypeVar("OperandT", bound=Operand)
+Integers = int | Sequence[int]
 
 
 def isas() -> list[str]:
@@ -27,6 +34,16 @@ def isas() -> list[str]:
 def cuda_device_count() -> int:
     """The usable GPUs: 0 in a build without CUDA, and without a driver."""
     return int(_abi.cuda_device_count())
+
+
+def reduce_modes() -> list[str]:
+    """The modes of `Handle.reduce`."""
+    return list(_abi.REDUCE_MODES)
+
+
+def elemwise_modes() -> list[str]:
+    """The modes of `Handle.elemwise`."""
+    return list(_abi.ELEMWISE_MODES)
 
 
 class Handle:
@@ -113,19 +130,23 @@ class Handle:
 
     def softmax(
         self,
-        x: ArrayT,
+        x: Operand,
         axis: int = -1,
         log: bool = False,
         scale: float = 1.0,
         mask: None = None,
         *,
-        out: ArrayT | None = None,
+        dtype: npt.DTypeLike | QuantizedType | None = None,
+        out: Operand | None = None,
         engine: str = "native",
-    ) -> ArrayT:
+    ) -> Any:
         """softmax(scale * x) along an axis, or its logarithm. `out` may be `x`.
 
         -inf gives exactly 0. A row with NaN or +inf, or of only -inf, is all NaN. `engine="cudnn"`
         needs a CUDA handle, and is outside the promise of equal bits.
+
+        A quantised `x` gives a result that spreads [0, 1) over its type's range, or with `log`
+        (-16, 0]. `dtype` or `out` may choose another type, if it or that of `x` is quantised.
         """
         if mask is not None:
             raise Error("softmax: mask is not supported; add -inf to x instead", Status.UNSUPPORTED)
@@ -135,7 +156,8 @@ class Handle:
             _arguments.choice("softmax: engine", engine, _abi.ENGINES),
             _arguments.real("softmax: scale", scale),
         )
-        return cast("ArrayT", self._context.run(_abi.SOFTMAX, options, (x, out))[0])
+        result = None if dtype is None else requested_format("softmax: dtype", dtype)
+        return self._context.run(_abi.SOFTMAX, options, (x, out), result=result)[0]
 
     def softmax_backward(
         self,
@@ -198,3 +220,93 @@ class Handle:
         length = _arguments.integer("argsort_backward: n", n, 64)
         (dx,) = self._context.run(_abi.ARGSORT_BACKWARD, options, (dy, indices, out), length)
         return cast("ArrayT", dx)
+
+    def tile(self, x: OperandT, times: Integers, *, out: OperandT | None = None) -> OperandT:
+        """Copies whole axes, as `np.tile` does: 1, 2 twice is 1, 2, 1, 2.
+
+        The shorter of `times` and the shape gets leading ones, so an integer is for the last axis.
+        """
+        return cast("OperandT", self._copies(_abi.TILE, x, times, out))
+
+    def tile_backward(
+        self, dy: ArrayT, shape: Integers, times: Integers, *, out: ArrayT | None = None
+    ) -> ArrayT:
+        """The sum of `dy` over the copies that `tile` makes of an input with `shape`."""
+        return cast("ArrayT", self._sum_of_copies(_abi.TILE_BACKWARD, dy, shape, times, out))
+
+    def repeat(self, x: OperandT, times: Integers, *, out: OperandT | None = None) -> OperandT:
+        """Copies each element: 1, 2 twice is 1, 1, 2, 2. `times` is as in `tile`."""
+        return cast("OperandT", self._copies(_abi.REPEAT, x, times, out))
+
+    def repeat_backward(
+        self, dy: ArrayT, shape: Integers, times: Integers, *, out: ArrayT | None = None
+    ) -> ArrayT:
+        """The sum of `dy` over the copies that `repeat` makes of an input with `shape`."""
+        return cast("ArrayT", self._sum_of_copies(_abi.REPEAT_BACKWARD, dy, shape, times, out))
+
+    def _copies(
+        self, operator: _abi.Operator, x: object, times: object, out: object, *hints: int | bytes
+    ) -> Any:
+        counts = _arguments.integers(f"{operator.name}: times", times, 64)
+        return self._context.run(operator, (len(counts), counts), (x, out), *hints)[0]
+
+    def _sum_of_copies(
+        self, operator: _abi.Operator, dy: object, shape: object, times: object, out: object
+    ) -> Any:
+        extents = _arguments.integers(f"{operator.name}: shape", shape, 64)
+        packed = struct.pack(f"{len(extents)}q", *extents)
+        return self._copies(operator, dy, times, out, len(extents), packed)
+
+    def reduce(
+        self,
+        mode: str,
+        x: ArrayT,
+        axes: Integers | None = None,
+        keepdims: bool = False,
+        *,
+        dtype: npt.DTypeLike | None = None,
+        out: SupportsDLPack | None = None,
+    ) -> ArrayT:
+        """One of `reduce_modes()` over some axes. None means all of them, and () none.
+
+        The result has `dtype`, or else that of `out` or of `x`. Floats are combined pairwise in
+        float32, or in float64 if either side is. Integers are combined in 64 bits, and wrap.
+        """
+        code = _arguments.choice("reduce: mode", mode, _abi.REDUCE_MODES)
+        listed = () if axes is None else _arguments.integers("reduce: axes", axes, 32)
+        result = None if dtype is None else Format(_arguments.dtype("reduce: dtype", dtype))
+        options = (
+            -1 if axes is None else len(listed),
+            listed,
+            _arguments.flag("reduce: keepdims", keepdims),
+            result.dtype if result else 0,
+        )
+        (y,) = self._context.run(_abi.REDUCE, options, (x, out), mode=code, result=result)
+        return cast("ArrayT", y)
+
+    def elemwise(self, mode: str, *inputs: Operand | float, out: Operand | None = None) -> Any:
+        """One of `elemwise_modes()` on inputs that broadcast as in NumPy. `out` may be an input.
+
+        Inputs have one dtype, apart from the bool condition of "where". A Python number takes that
+        dtype, and is refused if it does not fit.
+        """
+        code = _arguments.choice("elemwise: mode", mode, _abi.ELEMWISE_MODES)
+        if not inputs:
+            raise Error(f"elemwise: {mode} was given no inputs")
+        operands = (*_scalars.as_arrays(mode, inputs), out)
+        return self._context.run(_abi.elemwise(len(inputs)), (), operands, mode=code)[0]
+
+    def cast(
+        self, x: Operand, dtype: npt.DTypeLike | QuantizedType, *, out: Operand | None = None
+    ) -> Any:
+        """Converts between any two types. A `QuantizedType` gives a `Quantized`.
+
+        To a float it rounds to nearest even. From a float to an integer it truncates and saturates,
+        and NaN gives 0. Between integers it wraps. Quantising rounds halves to even and saturates.
+        """
+        result = requested_format("cast: dtype", dtype)
+        return self._context.run(_abi.CAST, (), (x, out), result.dtype, result=result)[0]
+
+    def copy(self, x: OperandT, *, out: OperandT | None = None) -> OperandT:
+        """A dense copy of any view, or a copy into `out`, which has the same shape and dtype."""
+        return cast("OperandT", self._context.run(_abi.COPY, (), (x, out))[0])

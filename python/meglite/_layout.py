@@ -36,14 +36,43 @@ TO_DLPACK = {dtype: (code, 8 * TO_NUMPY[dtype].itemsize, 1) for dtype, _, code i
 FROM_DLPACK = {dlpack: dtype for dtype, dlpack in TO_DLPACK.items()}
 BYTE = FROM_NUMPY[np.dtype(np.uint8)]
 
+# The quantised dtype that is stored as each plain one, and the reverse.
+QUANTIZED = {FROM_NUMPY[np.dtype(name)]: 14 + i for i, name in enumerate(("i1", "u1", "i4"))}
+STORED = {quantized: stored for stored, quantized in QUANTIZED.items()}
+
+
+class Format(NamedTuple):
+    """A dtype, with what a quantised one needs."""
+
+    dtype: int
+    scale: float = 1.0
+    zero_point: int = 0
+
+    @classmethod
+    def of(cls, tensor: _abi.Tensor) -> "Format":
+        return cls(tensor.dtype, tensor.scale, tensor.zero_point)
+
+    @property
+    def stored(self) -> "Format":
+        return Format(STORED.get(self.dtype, self.dtype))
+
+    def apply(self, tensor: _abi.Tensor) -> None:
+        tensor.dtype, tensor.scale, tensor.zero_point = self
+
+    def __str__(self) -> str:
+        if self.dtype not in STORED:
+            return str(TO_NUMPY[self.dtype])
+        return f"{self.stored} with scale {self.scale} and zero point {self.zero_point}"
+
 
 class Layout(NamedTuple):
-    """All of a tensor but its address. Strides count elements."""
+    """All of a tensor but its address. Strides count elements, and `dtype` is the stored one."""
 
     dtype: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     device: Device
+    quantized: Format | None = None
 
     @classmethod
     def dense(cls, dtype: int, shape: tuple[int, ...], device: Device) -> "Layout":
@@ -55,7 +84,9 @@ class Layout(NamedTuple):
     def of(cls, tensor: _abi.Tensor) -> "Layout":
         shape, strides = tensor.shape[: tensor.rank], tensor.strides[: tensor.rank]
         device = (tensor.device_type, tensor.device_id)
-        return cls(tensor.dtype, tuple(shape), tuple(strides), device)
+        dtype = STORED.get(tensor.dtype, tensor.dtype)
+        quantized = None if dtype == tensor.dtype else Format.of(tensor)
+        return cls(dtype, tuple(shape), tuple(strides), device, quantized)
 
     @property
     def nbytes(self) -> int:
@@ -65,13 +96,14 @@ class Layout(NamedTuple):
         rank = len(self.shape)
         if rank > _abi.MAX_RANK:
             raise Error(f"{label} has rank {rank}, outside 0 to {_abi.MAX_RANK}")
+        dtype, scale, zero_point = self.quantized or Format(self.dtype)
         return _abi.Tensor(
-            self.dtype, None, *self.device, rank, 0, 1.0, (*self.shape,), self.strides
+            dtype, None, *self.device, rank, zero_point, scale, (*self.shape,), self.strides
         )
 
 
 # An operand's layout, its address, and whatever keeps that address valid.
-View = tuple[Layout, int, object]
+View = tuple[Layout, int, Any]
 
 
 _pointer_at = ctypes.c_size_t.from_address

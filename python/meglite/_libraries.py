@@ -8,7 +8,7 @@ import numpy as np
 
 from meglite import _abi, _dlpack
 from meglite._error import Error, Status
-from meglite._layout import CPU, TO_NUMPY, Layout, View, address_of, from_byte_strides
+from meglite._layout import CPU, FROM_NUMPY, TO_NUMPY, Layout, View, address_of, from_byte_strides
 
 
 class Library:
@@ -38,6 +38,10 @@ class Library:
         from_dlpack = _from_dlpack(like)
         return from_dlpack(array) if from_dlpack else array
 
+    def scalar(self, like: Any, number: np.ndarray[Any, Any]) -> Any:
+        """An array of rank 0 to use beside `like`. A GPU gets it by a kernel, which graphs take."""
+        return number
+
     def current_stream(self, ordinal: int) -> int | None:
         """The stream on which the library queues work and reuses memory, if that is known."""
         return None
@@ -65,6 +69,7 @@ class _NumPy(_Allocating):
                 fault = "is not aligned" if dtype.isnative else "has a foreign byte order"
                 raise Error(f"{label} with dtype {dtype} {fault}")
             array = array.astype(dtype.newbyteorder("="))
+        array = np.asarray(array)  # a scalar keeps its value elsewhere
         layout = from_byte_strides(label, array.dtype, array.shape, array.strides, CPU)
         return layout, address_of(array), array
 
@@ -102,6 +107,11 @@ class _Torch(_Allocating):
         array = self._torch.empty(layout.shape, dtype=dtype, device=like.device)
         return array, array.data_ptr()
 
+    def scalar(self, like: Any, number: np.ndarray[Any, Any]) -> Any:
+        bits = number.view(f"i{number.itemsize}")
+        integer, own = (self._dtypes[FROM_NUMPY[each.dtype]] for each in (bits, number))
+        return self._torch.full((), int(bits), dtype=integer, device=like.device).view(own)
+
     def current_stream(self, ordinal: int) -> int:
         return int(self._torch.cuda.current_stream(ordinal).cuda_stream)
 
@@ -120,6 +130,11 @@ class _CuPy(_Allocating):
             array = self._cupy.empty(layout.shape, TO_NUMPY[layout.dtype])
         return array, array.data.ptr
 
+    def scalar(self, like: Any, number: np.ndarray[Any, Any]) -> Any:
+        bits = number.view(f"i{number.itemsize}")
+        with like.device:
+            return self._cupy.full((), int(bits), bits.dtype).view(number.dtype)
+
     def current_stream(self, ordinal: int) -> int:
         return int(self._cupy.cuda.get_current_stream(ordinal).ptr)
 
@@ -133,10 +148,23 @@ def library_of(array: object) -> Library:
     return _library_of_class(kind)
 
 
+def view_of(label: str, array: Any, output: bool = False, stream: int | None = None) -> View:
+    try:
+        return library_of(array).view(label, array, output, stream)
+    except Error:
+        raise
+    except Exception as error:  # each library has its own classes
+        raise Error(f"{label} cannot be shared: {error}") from error
+
+
+def dtype_of(label: str, array: Any) -> np.dtype[Any]:
+    return TO_NUMPY[view_of(label, array)[0].dtype]
+
+
 @functools.lru_cache(maxsize=64)
 def _library_of_class(kind: type) -> Library:
     """Consults only modules that the caller has imported."""
-    if issubclass(kind, np.ndarray):
+    if issubclass(kind, (np.ndarray, np.generic)):
         masked = sys.modules.get("numpy.ma")
         return _MaskedNumPy() if masked and issubclass(kind, masked.MaskedArray) else NUMPY
     if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):

@@ -1,0 +1,66 @@
+"""Numbers among the inputs of elemwise, turned into arrays of rank 0."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from meglite._error import Error, Status
+from meglite._libraries import dtype_of, library_of
+from meglite._quantized import Quantized
+
+_NUMBERS = (int, float, np.generic)
+
+
+def as_arrays(mode: str, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Makes each number an array beside the first real one, so that a GPU need not wait for it."""
+    arrays = [value for value in inputs if not isinstance(value, _NUMBERS)]
+    if len(arrays) == len(inputs):
+        return inputs
+    conditions = int(mode == "where")
+    like = arrays[0] if arrays else np.empty(())
+    like = like.array if isinstance(like, Quantized) else like
+    converted = list(inputs)
+    for i, value in enumerate(inputs):
+        if not isinstance(value, _NUMBERS):
+            continue
+        label = f"elemwise: input {i}"
+        if isinstance(value, np.generic):
+            number = np.asarray(value, dtype_of(label, value))
+        else:
+            dtype = np.dtype(bool) if i < conditions else _dtype_among(label, inputs, conditions)
+            number = _fitted(label, value, dtype)
+        try:
+            converted[i] = library_of(like).scalar(like, number)
+        except Exception as error:  # each library has its own classes
+            raise Error(f"{label} cannot be placed beside the arrays: {error}") from error
+    return tuple(converted)
+
+
+def _dtype_among(label: str, inputs: tuple[Any, ...], first: int) -> np.dtype[Any]:
+    for i, value in enumerate(inputs[first:], first):
+        if isinstance(value, Quantized):
+            message = f"{label} is a number beside a quantised input; make it a Quantized too"
+            raise Error(message, Status.UNSUPPORTED)
+        if isinstance(value, np.generic) or not isinstance(value, _NUMBERS):
+            return dtype_of(f"elemwise: input {i}", value)
+    raise Error(
+        f"{label} has no other input to take a dtype from; give it one, as np.float32(1) has"
+    )
+
+
+def _fitted(label: str, value: float, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    """A float type may round the value, but not to infinity. Other types must hold it exactly."""
+    try:
+        with np.errstate(all="ignore"):
+            if dtype.kind in "biu":
+                number = np.array(value, dtype) if isinstance(value, int) else None
+                if number is not None and int(number) == value:
+                    return number
+            else:
+                number = np.array(float(value)).astype(dtype)
+                if math.isfinite(number) == math.isfinite(value):
+                    return number
+    except OverflowError:
+        pass
+    raise Error(f"{label} is {value!r}, which does not fit dtype {dtype}")
