@@ -1,3 +1,131 @@
-#include "cpu/cpu.h"
+/* Copy, tile and repeat: the list of tiers, and those that hand runs straight to a kernel. */
+#include "cpu/copy.h"
 
-const meg_tier *const meg_cpu_copy_tiers[] = {NULL};
+enum {
+    LONGEST_ITEM = 4096,
+    SHORTEST_STREAM = 512,
+    LEAST_FENCED = 16384,
+    SHORTEST_FILL = 64,
+    SHORTEST_DOUBLING = 512
+};
+
+/* Bits of a variant. */
+enum { THREADED = 1, FOLDED = 2, STREAMED = 4 };
+
+typedef struct job {
+    const meg_copy_kernels *kernels;
+    int64_t size;
+} job;
+
+static void move(const void *context, const meg_runs *runs) {
+    const job *j = context;
+    j->kernels->move(runs, j->size);
+}
+
+static void stream(const void *context, const meg_runs *runs) {
+    const job *j = context;
+    j->kernels->stream(runs, j->size);
+}
+
+static void stream_and_fence(const void *context, const meg_runs *runs) {
+    const job *j = context;
+    if (runs->rows * runs->length * j->size < LEAST_FENCED) {
+        move(context, runs);
+        return;
+    }
+    stream(context, runs);
+    j->kernels->fence();
+}
+
+static void fill(const void *context, const meg_runs *runs) {
+    const job *j = context;
+    j->kernels->fill(runs, j->size);
+}
+
+static int variant_of(const meg_handle *handle, const meg_grid *grid, meg_items items) {
+    return (meg_copy_tasks(handle, grid) > 1 ? THREADED : 0) |
+           (items.rank < grid->rank ? FOLDED : 0);
+}
+
+static meg_status walk(meg_handle *handle, const meg_grid *grid, meg_runs_fn visit) {
+    const meg_items items = meg_items_of(grid, LONGEST_ITEM);
+    const job j = {meg_cpu_kernels_of(handle)->copy, items.size};
+    meg_walk(handle, grid, items.rank, meg_copy_tasks(handle, grid), visit, &j);
+    return MEG_OK;
+}
+
+/* ---- Any layout, in y's order ---- */
+
+/* The bytes of x and y together. */
+static double footprint(const meg_grid *grid) {
+    int64_t distinct = 1;
+    for (int d = 0; d < grid->rank; d++)
+        if (grid->operand[0].stride[d] != 0) distinct *= grid->extent[d];
+    return ((double)distinct + (double)grid->count) * meg_size_of(grid->operand[0].dtype);
+}
+
+static meg_fit plan_runs(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    const meg_grid *grid = &problem->grid;
+    plan->variant = variant_of(handle, grid, meg_items_of(grid, LONGEST_ITEM));
+    if (footprint(grid) >= COPY_STREAM &&
+        meg_output_bytes(grid) >= COPY_TSTREAM * meg_copy_tasks(handle, grid) &&
+        meg_items_of(grid, SHORTEST_STREAM - 1).rank == grid->rank)
+        plan->variant |= STREAMED;
+    return MEG_FIT_BEST;
+}
+
+static meg_status run_runs(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
+                           char *workspace) {
+    return walk(handle, &problem->grid, plan->variant & STREAMED ? stream_and_fence : move);
+}
+
+/* ---- One item, many times over ---- */
+
+static meg_fit plan_fill(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    const meg_grid *grid = &problem->grid;
+    const meg_items items = meg_items_of(grid, LONGEST_ITEM);
+    const int last = items.rank - 1;
+    if (grid->operand[0].stride[last] != 0 ||
+        grid->operand[1].stride[last] != (items.rank < grid->rank ? grid->extent[last + 1] : 1))
+        return MEG_FIT_NONE;
+    plan->variant = variant_of(handle, grid, items);
+    const int64_t shortest = meg_fills_words(items.size) ? SHORTEST_FILL : SHORTEST_DOUBLING;
+    return items.size < COPY_LINE && grid->extent[last] * items.size >= shortest ? MEG_FIT_BEST
+                                                                                 : MEG_FIT_ABLE;
+}
+
+static meg_status run_fill(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
+                           char *workspace) {
+    return walk(handle, &problem->grid, fill);
+}
+
+/* ---- Transposing, in patches ---- */
+
+static meg_fit plan_transpose(const meg_handle *handle, const meg_problem *problem,
+                              meg_plan *plan) {
+    const meg_grid *grid = &problem->grid;
+    const meg_items items = meg_items_of(grid, COPY_LINE);
+    const meg_fit fit = meg_plan_patches(grid, items, plan);
+    if (fit == MEG_FIT_NONE) return fit;
+    plan->variant = variant_of(handle, grid, items);
+    if (meg_output_bytes(grid) >= COPY_TSTREAM * meg_copy_tasks(handle, grid))
+        plan->variant |= STREAMED;
+    return fit;
+}
+
+static meg_status run_transpose(meg_handle *handle, const meg_problem *problem,
+                                const meg_plan *plan, char *workspace) {
+    const meg_grid *grid = &problem->grid;
+    const meg_items items = meg_items_of(grid, COPY_LINE);
+    const job j = {meg_cpu_kernels_of(handle)->copy, items.size};
+    meg_walk_patches(handle, grid, items, plan, meg_copy_tasks(handle, grid),
+                     plan->variant & STREAMED ? stream : move, &j);
+    return MEG_OK;
+}
+
+static const meg_tier fill_tier = {"fill", plan_fill, run_fill},
+                      transpose_tier = {"transpose", plan_transpose, run_transpose},
+                      runs_tier = {"runs", plan_runs, run_runs};
+
+const meg_tier *const meg_cpu_copy_tiers[] = {&fill_tier, &meg_cpu_copy_shuffle, &transpose_tier,
+                                              &runs_tier, NULL};

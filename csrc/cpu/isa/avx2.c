@@ -3,6 +3,7 @@
 #include "cpu/simd/avx2.h"
 #include "cpu/simd/avx2_math.h"
 #include "cpu/simd/avx2_order.h"
+#include "cpu/simd/x86_bytes.h"
 
 #include "cpu/kernels/argsort.h"
 #include "cpu/kernels/cast.h"

@@ -3,6 +3,7 @@
 #include "cpu/simd/avx512.h"
 #include "cpu/simd/avx512_math.h"
 #include "cpu/simd/avx512_order.h"
+#include "cpu/simd/x86_bytes.h"
 
 #include "cpu/kernels/argsort.h"
 #include "cpu/kernels/cast.h"

@@ -1,6 +1,7 @@
 #include "cpu/cpu.h"
 
 #include "cpu/simd/neon.h"
+#include "cpu/simd/neon_bytes.h"
 #include "cpu/simd/neon_math.h"
 #include "cpu/simd/neon_order.h"
 

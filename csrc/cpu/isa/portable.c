@@ -1,6 +1,7 @@
 #include "cpu/cpu.h"
 
 #include "cpu/simd/portable.h"
+#include "cpu/simd/portable_bytes.h"
 #include "cpu/simd/portable_math.h"
 #include "cpu/simd/portable_order.h"
 

@@ -1,0 +1,105 @@
+/* What the tiers of copy share with each other, with cast and with their kernels.
+ *
+ * Copy moves items: an element, or a short innermost run that is contiguous in both x and y. */
+#ifndef MEG_CPU_COPY_H
+#define MEG_CPU_COPY_H
+
+#include "cpu/walk.h"
+
+enum { COPY_LINE = 64 };
+
+/* Thresholds, in bytes unless they say otherwise. */
+enum {
+    COPY_GRAIN = 1 << 16,
+    COPY_AHEAD = 4096,
+    COPY_STREAM = 24 << 20,
+    COPY_TSTREAM = 1 << 21,
+    COPY_TILE_WIDTH = 256,
+    COPY_TILE_BYTES = 16384,
+    COPY_SHORT_PERIOD = 128,
+    COPY_LARGEST_BLOCK = 512,
+    COPY_FEWEST_SHUFFLED = 256,
+    COPY_LONG_RUN = 32,
+    COPY_FEWEST_PERIODS = 48,
+    COPY_MOST_WINDOWS = 10,
+};
+
+/* A piece is 16 bytes of y, put together from windows of 16 bytes on x. */
+enum { COPY_PIECE = 16, COPY_TABLE_WINDOWS = 256 };
+
+typedef struct meg_shuffle_window {
+    int64_t offset;            /* from the period's point in x */
+    uint8_t index[COPY_PIECE]; /* for vb_look_up */
+} meg_shuffle_window;
+
+/* How to make one period of a pattern that goes on along a dense y. */
+typedef struct meg_shuffle_table {
+    meg_shuffle_window window[COPY_TABLE_WINDOWS];
+    int64_t advance;     /* in x, from one period to the next */
+    int pieces, windows; /* in a period, and in each piece */
+} meg_shuffle_table;
+
+/* `lines` runs of `items` adjacent items in x, `stride` bytes apart. */
+typedef struct meg_copy_patch {
+    const char *data;
+    int64_t lines, items, stride;
+    int64_t ahead; /* the distance to the next patch */
+} meg_copy_patch;
+
+/* In `runs`, x is operand 0, y is operand 1, and a point is an item of `size` bytes. */
+typedef struct meg_copy_kernels {
+    void (*move)(const meg_runs *runs, int64_t size);
+    /* The same, but whole cache lines of y bypass the caches. Other threads see them after `fence`.
+     */
+    void (*stream)(const meg_runs *runs, int64_t size);
+    void (*fence)(void);
+    /* For runs that are dense in y and have a step of 0 in x. */
+    void (*fill)(const meg_runs *runs, int64_t size);
+    void (*shuffle)(const meg_shuffle_table *table, const char *x, char *y, int64_t periods);
+    /* Makes the patch's columns into rows `pitch` bytes apart. `size` is 1, 2, 4 or 8, and each
+     * side has at least a piece's worth of items. */
+    void (*transpose)(const meg_copy_patch *patch, int size, char *y, int64_t pitch);
+} meg_copy_kernels;
+
+/* A grid's first `rank` dimensions, whose points are items of `size` bytes in x. */
+typedef struct meg_items {
+    int rank;
+    int64_t size;
+} meg_items;
+
+static inline meg_items meg_elements_of(const meg_grid *grid) {
+    return (meg_items){grid->rank, meg_size_of(grid->operand[0].dtype)};
+}
+
+/* Takes the innermost run as the item, if it is contiguous and has at most `most` bytes. */
+static inline meg_items meg_items_of(const meg_grid *grid, int64_t most) {
+    const meg_items elements = meg_elements_of(grid);
+    const int last = grid->rank - 1;
+    const int64_t run = grid->extent[last] * elements.size;
+    const bool contiguous =
+        grid->operand[0].stride[last] == 1 && grid->operand[1].stride[last] == 1;
+    return last > 0 && contiguous && run <= most ? (meg_items){last, run} : elements;
+}
+
+/* Whether items of this size pack a 64-bit word. */
+static inline bool meg_fills_words(int64_t size) { return size <= 8 && !(size & (size - 1)); }
+
+static inline int64_t meg_output_bytes(const meg_grid *grid) {
+    return grid->count * meg_size_of(grid->operand[1].dtype);
+}
+
+static inline int meg_copy_tasks(const meg_handle *handle, const meg_grid *grid) {
+    return meg_cpu_tasks(handle, meg_output_bytes(grid), COPY_GRAIN);
+}
+
+/* Plans a walk in patches, for an x that is closer packed along another dimension than y is. */
+meg_fit meg_plan_patches(const meg_grid *grid, meg_items items, meg_plan *plan);
+
+/* As meg_walk, but each visit is to a patch, and finds its x transposed into dense runs. Each
+ * task ends with a fence, so that visits may stream. */
+void meg_walk_patches(meg_handle *handle, const meg_grid *grid, meg_items items,
+                      const meg_plan *plan, int tasks, meg_runs_fn visit, const void *context);
+
+extern const meg_tier meg_cpu_copy_shuffle;
+
+#endif
