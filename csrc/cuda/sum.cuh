@@ -2,7 +2,9 @@
  *
  * The items of each function are elements, or the sums of equal subtrees, in index order. So the
  * levels stack in any way: a thread's sums can be a warp's items, and so on. The block's and the
- * cluster's sums end with the order's last step, adding +0, which is harmless at any level. */
+ * cluster's sums end with the order's last step, adding +0, which is harmless at any level.
+ *
+ * A `Rule` puts another commutative operation in the place of addition. */
 #ifndef MEG_CUDA_SUM_CUH
 #define MEG_CUDA_SUM_CUH
 
@@ -12,13 +14,23 @@
 
 namespace meg {
 
+struct Addition {
+    static constexpr int identity = 0;
+
+    template <typename Sum>
+    static __device__ __forceinline__ Sum join(Sum a, Sum b) {
+        return a + b;
+    }
+};
+
 /* The sum of item(first) to item(first + N - 1), for a power of two N. */
-template <int N, typename Item>
+template <int N, typename Rule = Addition, typename Item>
 __device__ __forceinline__ auto thread_sum(Item item, int first = 0) {
     if constexpr (N == 1)
         return item(first);
     else
-        return thread_sum<N / 2>(item, first) + thread_sum<N / 2>(item, first + N / 2);
+        return Rule::join(thread_sum<N / 2, Rule>(item, first),
+                          thread_sum<N / 2, Rule>(item, first + N / 2));
 }
 
 /* The same, leaving out the items from `end` on. There must be at least one. */
@@ -33,13 +45,48 @@ __device__ __forceinline__ auto thread_sum_until(Item item, int first, int end) 
     }
 }
 
+/* The sum of item(0) to item(count - 1), for a count from 1 to 2^Bits. Every other item waits in
+ * registers, and larger subtrees in local memory. */
+template <int Bits, typename Rule, typename Item>
+__device__ __forceinline__ auto stream_sum(Item item, int count) {
+    decltype(item(0)) even, level[Bits - 1];
+#pragma unroll 1
+    for (int i = 0;; i++) {
+        auto sum = item(i);
+        const bool last = i + 1 == count;
+        if (i & 1) {
+            sum = Rule::join(even, sum);
+        } else if (!last) {
+            even = sum;
+            continue;
+        }
+        int k = 0;
+#pragma unroll 1
+        for (int rest = i >> 1; last ? rest : rest & 1; rest >>= 1, k++)
+            if (rest & 1) sum = Rule::join(level[k], sum);
+        if (last) return sum;
+        level[k] = sum;
+    }
+}
+
+template <typename Sum>
+__device__ __forceinline__ Sum shuffle_xor(const Sum &item, int distance) {
+    struct Words {
+        uint32_t word[sizeof(Sum) / sizeof(uint32_t)];
+    } words = bit_cast<Words>(item);
+#pragma unroll
+    for (uint32_t &word : words.word)
+        word = __shfl_xor_sync(all_lanes, word, distance);
+    return bit_cast<Sum>(words);
+}
+
 /* Gives each lane the sum over its aligned group of `lanes`, a power of two. The whole warp calls
  * it. */
-template <typename Sum>
+template <typename Rule = Addition, typename Sum>
 __device__ __forceinline__ Sum warp_sum(Sum item, int lanes = warp_lanes) {
 #pragma unroll
     for (int distance = 1; distance < warp_lanes; distance *= 2)
-        if (distance < lanes) item += __shfl_xor_sync(all_lanes, item, distance);
+        if (distance < lanes) item = Rule::join(item, shuffle_xor(item, distance));
     return item;
 }
 
@@ -52,7 +99,7 @@ constexpr int sum_radix = 8; /* the items that a thread adds between two barrier
 constexpr int block_sums_scratch(int count) { return (count + sum_radix - 1) / sum_radix; }
 
 /* Item i of sum w is scratch[(i << width_bits) + w], which any thread may just have written. */
-template <typename Sum>
+template <typename Rule = Addition, typename Sum>
 __device__ __forceinline__ void block_sums_in_place(Sum *scratch, int count, int width_bits) {
     __syncthreads();
 #pragma unroll 1
@@ -62,8 +109,10 @@ __device__ __forceinline__ void block_sums_in_place(Sum *scratch, int count, int
         for (int task = threadIdx.x; task < runs << width_bits; task += blockDim.x) {
             const int first = (task >> width_bits) * sum_radix;
             Sum *const run = scratch + first * apart + (task & ((1 << width_bits) - 1));
-            const auto item = [&](int i) { return first + i < count ? run[i * apart] : Sum(0); };
-            *run = thread_sum<sum_radix>(item) + Sum(0);
+            const auto item = [&](int i) {
+                return first + i < count ? run[i * apart] : Sum(Rule::identity);
+            };
+            *run = Rule::join(thread_sum<sum_radix, Rule>(item), Sum(Rule::identity));
         }
         count = runs;
         __syncthreads();

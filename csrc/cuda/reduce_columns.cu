@@ -1,0 +1,117 @@
+/* Reduce with lanes along the outputs, for outer axes and for very short runs of reduced elements.
+ *
+ * A thread owns a group of outputs: one pack, or four that are a row of lanes apart and may lie
+ * anywhere. It joins a subtree of their elements in registers, four rows at a step, and finds each
+ * row's offset once for all of them. The block's slices meet in shared memory, from where the
+ * results are stored in order. */
+#include "cuda/reduce_steps.cuh"
+
+namespace meg::reduce {
+namespace {
+
+/* A thread's outputs. */
+template <typename Group>
+struct Columns {
+    int lane, width_bits;
+    int present; /* the loads of a group that have outputs */
+    int64_t offset[Group::loads];
+
+    __device__ __forceinline__ Columns(const Pass &pass, int64_t tile) {
+        const int lanes = 1 << pass.team.lane_bits;
+        lane = threadIdx.x & (lanes - 1);
+        width_bits = pass.team.lane_bits + __ffs(Group::width) - 1;
+        const int64_t first = tile * lanes * Group::loads + lane;
+        present = (count_before(pass.x_at.count, first, lanes * Group::loads) + lanes - 1) >>
+                  pass.team.lane_bits;
+        pass.x_at.offsets(first, lanes, offset);
+    }
+
+    /* Where output i of the thread is among the block's. */
+    __device__ __forceinline__ int column(const Pass &pass, int i) const {
+        return Group::loads == 1 ? lane * Group::width + i : lane + (i << pass.team.lane_bits);
+    }
+};
+
+/* Gives the values of the block's outputs over a piece, in shared memory. */
+template <typename Rule, typename Group, typename Number>
+__device__ __forceinline__ const auto *fold(const Pass &pass, const Columns<Group> &columns,
+                                            int64_t piece, const Number *max) {
+    using Value = typename Rule::Value;
+    using Values = Array<Value, Group::width>;
+    const Team &team = pass.team;
+    const int slice = threadIdx.x >> team.lane_bits, rows = team.steps * step_groups;
+    const int64_t first = ((piece << team.slice_bits) + slice) * rows;
+    const int left = columns.present ? count_before(pass.over.count, first, rows) : 0;
+
+    const auto step = [&](int i) {
+        int64_t offset[step_groups];
+        pass.over.offsets(opaque(first + i * step_groups), 1, offset);
+        Group groups[step_groups];
+#pragma unroll
+        for (int g = 0; g < step_groups; g++)
+#pragma unroll
+            for (int k = 0; k < Group::loads; k++)
+                groups[g].load(pass, k, pass.x + columns.offset[k] + offset[g],
+                               g < left - i * step_groups && (k == 0 || k < columns.present));
+        return thread_sum<step_groups, Each<Rule>>([&](int g) {
+            Number x[Group::width];
+            groups[g].widen(pass, x);
+            Values terms;
+#pragma unroll
+            for (int k = 0; k < Group::width; k++)
+                terms.at[k] = Rule::term(pass, x[k], max[k]);
+            return terms;
+        });
+    };
+    Values values;
+#pragma unroll
+    for (Value &value : values.at)
+        value = Rule::identity;
+    values = join_steps<max_step_bits, Each<Rule>, Rule::ordered>(
+        values, (left + step_groups - 1) / step_groups, step);
+
+    __shared__ Values of_thread[block_threads];
+    Value *const scratch = reinterpret_cast<Value *>(of_thread);
+    if constexpr (Group::loads == 1) {
+        of_thread[threadIdx.x] = values;
+    } else {
+#pragma unroll
+        for (int k = 0; k < Group::width; k++)
+            scratch[(slice << columns.width_bits) + columns.column(pass, k)] = values.at[k];
+    }
+    block_sums_in_place<Rule>(scratch, 1 << team.slice_bits, columns.width_bits);
+    return scratch;
+}
+
+template <typename Group, typename Rule>
+__global__ void __launch_bounds__(block_threads) reduce_columns(const __grid_constant__ Pass pass) {
+    using Number = typename Group::Number;
+    const Place place = begin(pass);
+    const Columns<Group> columns(pass, place.tile);
+    const int64_t first = place.tile << columns.width_bits;
+    const int outputs = count_before(pass.y_at.count, first, 1 << columns.width_bits);
+
+    Number max[Group::width] = {};
+    const Number *maxima = nullptr;
+    if constexpr (Rule::shifted) {
+        maxima = pass.maxima ? static_cast<const Number *>(pass.maxima) + first
+                             : fold<Extreme<Number>>(pass, columns, 0, max);
+#pragma unroll
+        for (int k = 0; k < Group::width; k++)
+            max[k] = maxima[min(columns.column(pass, k), outputs - 1)];
+    }
+    const auto *const values = fold<Rule>(pass, columns, place.piece, max);
+#pragma unroll 1
+    for (int i = threadIdx.x; i < outputs; i += block_threads)
+        finish<Rule>(pass, first + i, place.piece, values[i], Rule::shifted ? maxima[i] : 0);
+}
+
+} // namespace
+
+meg_status launch_columns(meg_handle *handle, Pass &pass, bool follows) {
+    return with_group_and_rule(pass, [&](auto group, auto rule) {
+        return launch_pass<reduce_columns<decltype(group), decltype(rule)>>(handle, pass, follows);
+    });
+}
+
+} // namespace meg::reduce
