@@ -15,6 +15,7 @@ enum {
     MAX_LINES = 256,
     SHORT_RUN = 64,
     MAX_CELL = 256,
+    FEW_POINTS = 16,
     CHEAP_GRAIN = 16384,
     COSTLY_GRAIN = 4096,
 };
@@ -72,7 +73,8 @@ static meg_fit plan_direct(const meg_handle *handle, const meg_problem *problem,
         if (grid->operand[i].stride[last] != 1) return MEG_FIT_NONE;
     plan->variant = last > 0 ? ROWS : 0;
     plan_tasks(handle, problem, plan);
-    return last == 0 || grid->extent[last] >= SHORT_RUN ? MEG_FIT_BEST : MEG_FIT_ABLE;
+    return last == 0 || grid->extent[last] >= SHORT_RUN || grid->count <= FEW_POINTS ? MEG_FIT_BEST
+                                                                                     : MEG_FIT_ABLE;
 }
 
 typedef struct direct_job {

@@ -218,38 +218,40 @@ MEG_INLINE vf32 ew_erf(vf32 x) {
     return ew_copysign(ew_expm1_within(vf_fma(-a, EW_POLYNOMIAL(a, c), -a), 0), x);
 }
 
-/* Where the tail of ew_bell ends. By then, gelu(-a) and its slope round to 0. */
-#define EW_NORMAL_END 14.85f
-
-/* exp(-a^2 / 2). The square is not rounded, which would cost up to 64 ulps. */
-MEG_INLINE ew_exponential ew_bell(vf32 a) {
-    const vf32 half = a * -0.5f;
-    ew_reduced at = ew_nearest_power(half * a, EW_TAIL_BIAS);
-    at.r = vf_fma(at.k, vf_set(-EW_LN2_LOW), vf_fma(half, a, at.k * -EW_LN2_HIGH));
-    return ew_tail_of(at);
+/* gelu(x) = max(x, 0) - a * mass(a), where a = |x| and mass is the normal distribution's above a.
+ * Nothing cancels, and from a = 14.45 on the second term rounds to 0.
+ *
+ * mass(a) = 2^(-a^2 / period) * top(a) / bottom(a), to within 0.76. The period is 2 ln 2 cut to 15
+ * bits, so that one FMA reduces the unrounded square; the quotient makes up for the cut. */
+MEG_INLINE vf32 ew_gelu(vf32 x) {
+    const float period = 2 * EW_LN2_HIGH, magic = MEG_ROUND_MAGIC + 127;
+    const float top[] = {0x1.037118p-20f, 0x1.af7cc6p-7f, 0x1.a1dfc0p-4f, 0x1.5085d6p-2f, 0.5f};
+    const float bottom[] = {0x1.0edc9ep-5f, 0x1.04f862p-2f, 0x1.baf096p-1f, 0x1.7484e0p+0f, 1};
+    /* EW_TAIL_UNIT * 2^(-r / period), to within 0.77. */
+    const float fraction[] = {-0x1.0fb424p-44f, 0x1.5739c4p-41f,  -0x1.555ac8p-38f,
+                              0x1.fffe54p-36f,  -0x1.00001ep-33f, 0x1p-32f};
+    const vf32 a = vf_abs_up_to(x, vf_set(14.45f));
+    const vf32 shifted = vf_fma(a * a, vf_set(-1 / period), vf_set(magic + EW_TAIL_BIAS));
+    const vf32 k = shifted - magic;
+    const vf32 r = vf_fma(a, a, vf_fma(k, vf_set(period), vf_set(-EW_TAIL_BIAS * period)));
+    const vf32 mass = EW_POLYNOMIAL(a, top) / EW_POLYNOMIAL(a, bottom) * EW_POLYNOMIAL(r, fraction);
+    return vf_fma(-vf_scale(a, k, shifted), mass, vf_at_least(x, vf_set(-0.0f)));
 }
 
-/* The normal distribution's mass above a, over ew_bell(a), to within 0.16. */
-MEG_INLINE vf32 ew_normal_ratio(vf32 a) {
+/* The slope at -a is exp(-a^2 / 2) * (top(a) / bottom(a) - a / sqrt(2 pi)), where the quotient is
+ * within 0.16. The square is not rounded, which would cost up to 64 ulps. */
+MEG_INLINE vf32 ew_gelu_slope(vf32 x) {
     const float top[] = {0x1.0d4beep-8f, 0x1.4c781ap-5f, 0x1.76f6fep-3f, 0x1.c09b76p-2f, 0.5f};
     const float bottom[] = {0x1.518260p-7f, 0x1.a0b708p-4f, 0x1.e0575ep-2f,
                             0x1.33aee8p+0f, 0x1.ac8feap+0f, 1};
-    return EW_POLYNOMIAL(a, top) / EW_POLYNOMIAL(a, bottom);
-}
-
-/* gelu(x) = max(x, 0) + gelu(-|x|), in which nothing cancels. */
-MEG_INLINE vf32 ew_gelu(vf32 x) {
-    const vf32 a = ew_size_at_most(x, EW_NORMAL_END);
-    const ew_exponential e = ew_bell(a);
-    return vf_fma(-(a * e.power), ew_normal_ratio(a) * e.fraction, vf_at_least(x, vf_set(-0.0f)));
-}
-
-MEG_INLINE vf32 ew_gelu_slope(vf32 x) {
-    const float density_at_zero = 0x1.988454p-2f;
-    const vf32 a = ew_size_at_most(x, EW_NORMAL_END);
-    const ew_exponential e = ew_bell(a);
-    return ew_mirror_slope(x, vf_fma(a, vf_set(-density_at_zero), ew_normal_ratio(a)) * e.fraction,
-                           e.power);
+    const float density_at_zero = 0x1.988454p-2f, tail_end = 14.85f;
+    const vf32 a = ew_size_at_most(x, tail_end), half = a * -0.5f;
+    ew_reduced at = ew_nearest_power(half * a, EW_TAIL_BIAS);
+    at.r = vf_fma(at.k, vf_set(-EW_LN2_LOW), vf_fma(half, a, at.k * -EW_LN2_HIGH));
+    const ew_exponential bell = ew_tail_of(at);
+    const vf32 ratio = EW_POLYNOMIAL(a, top) / EW_POLYNOMIAL(a, bottom);
+    return ew_mirror_slope(x, vf_fma(a, vf_set(-density_at_zero), ratio) * bell.fraction,
+                           bell.power);
 }
 
 #endif

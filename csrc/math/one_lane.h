@@ -27,6 +27,14 @@ MEG_INLINE vf32 vf_select(vmask mask, vf32 if_true, vf32 if_false) {
 MEG_INLINE vf32 vf_at_least(vf32 v, vf32 limit) { return v < limit ? limit : v; }
 MEG_INLINE vf32 vf_at_most(vf32 v, vf32 limit) { return limit < v ? limit : v; }
 
+/* min(|v|, limit). For NaN, it may be either. */
+MEG_INLINE vf32 vf_abs_up_to(vf32 v, vf32 limit) { return vf_at_most(fabsf(v), limit); }
+
+/* v * 2^k, for an integer k from -126 to 127. `shifted` is k + MEG_ROUND_MAGIC + 127. */
+MEG_INLINE vf32 vf_scale(vf32 v, vf32 k, vf32 shifted) {
+    return v * vf_from_bits(vf_bits(shifted) << 23);
+}
+
 MEG_INLINE vf32 vf_abs(vf32 v) { return fabsf(v); }
 MEG_INLINE vf32 vf_fma(vf32 a, vf32 b, vf32 c) { return fmaf(a, b, c); }
 MEG_INLINE vf32 vf_sqrt(vf32 v) { return sqrtf(v); }

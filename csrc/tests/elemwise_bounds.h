@@ -37,9 +37,10 @@ static inline double elemwise_ulps(meg_elemwise_mode mode) {
     case MEG_ELEMWISE_ATAN2:
         return 4;
     case MEG_ELEMWISE_SILU_GRAD:
-    case MEG_ELEMWISE_GELU:
     case MEG_ELEMWISE_GELU_GRAD:
         return 8;
+    case MEG_ELEMWISE_GELU:
+        return 9;
     default:
         return 0;
     }

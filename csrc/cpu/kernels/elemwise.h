@@ -17,6 +17,12 @@
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+/* The common modes that are so cheap that overheads show. They get an unrolled loop, and their own
+ * loops for f16 and bf16, where widening apart doubles their time. */
+#define COMMON_MODES                                                                               \
+    (MEG_MODE_BIT(RELU) | MEG_MODE_BIT(ADD) | MEG_MODE_BIT(SUB) | MEG_MODE_BIT(MUL) |              \
+     MEG_MODE_BIT(TRUE_DIV))
+
 /* How many bytes ahead each array is prefetched. On Sapphire Rapids, adding a bias to 16 MiB takes
  * 3.9 ms without, 4.0 ms if only inputs are prefetched, and 2.7 to 2.9 ms at 1 to 4 KiB. */
 enum { ELEMWISE_AHEAD = 2048 };
@@ -54,21 +60,40 @@ MEG_INLINE void elemwise_store(meg_dtype dtype, void *to, int64_t index, int64_t
     }
 }
 
-MEG_INLINE void elemwise_vectors(meg_elemwise_mode mode, meg_dtype dtype, int inputs, void *y,
-                                 const void *a, const void *b, const void *c, int64_t count) {
-    const int64_t size = meg_size_of(dtype);
-    for (int64_t i = 0; i < count; i += LANES) {
-        const int64_t left = count - i, ahead = i * size + ELEMWISE_AHEAD;
-        if (i % MEG_CHUNK_LINE == 0) {
-            __builtin_prefetch((const char *)a + ahead);
-            if (inputs > 1) __builtin_prefetch((const char *)b + ahead);
-            if (inputs > 2) __builtin_prefetch((const char *)c + ahead);
-            __builtin_prefetch((char *)y + ahead, 1);
-        }
-        const vf32 first = elemwise_load(dtype, a, i, left);
-        const vf32 second = inputs > 1 ? elemwise_load(dtype, b, i, left) : first;
-        const vf32 third = inputs > 2 ? elemwise_load(dtype, c, i, left) : first;
-        elemwise_store(dtype, y, i, left, ew_apply(mode, first, second, third));
+typedef struct elemwise_arrays {
+    meg_dtype dtype;
+    int inputs;
+    void *y;
+    const void *a, *b, *c;
+} elemwise_arrays;
+
+MEG_INLINE void elemwise_prefetch(elemwise_arrays on, int64_t index) {
+    const int64_t ahead = index * meg_size_of(on.dtype) + ELEMWISE_AHEAD;
+    __builtin_prefetch((const char *)on.a + ahead);
+    if (on.inputs > 1) __builtin_prefetch((const char *)on.b + ahead);
+    if (on.inputs > 2) __builtin_prefetch((const char *)on.c + ahead);
+    __builtin_prefetch((char *)on.y + ahead, 1);
+}
+
+MEG_INLINE void elemwise_vector(meg_elemwise_mode mode, elemwise_arrays on, int64_t index,
+                                int64_t left) {
+    const vf32 a = elemwise_load(on.dtype, on.a, index, left);
+    const vf32 b = on.inputs > 1 ? elemwise_load(on.dtype, on.b, index, left) : a;
+    const vf32 c = on.inputs > 2 ? elemwise_load(on.dtype, on.c, index, left) : a;
+    elemwise_store(on.dtype, on.y, index, left, ew_apply(mode, a, b, c));
+}
+
+MEG_INLINE void elemwise_vectors(meg_elemwise_mode mode, elemwise_arrays on, int64_t count) {
+    int64_t i = 0;
+    for (; (COMMON_MODES >> mode & 1) && i + MEG_CHUNK_LINE <= count; i += MEG_CHUNK_LINE) {
+        elemwise_prefetch(on, i);
+        UNROLLED
+        for (int lane = 0; lane < MEG_CHUNK_LINE; lane += LANES)
+            elemwise_vector(mode, on, i + lane, LANES);
+    }
+    for (; i < count; i += LANES) {
+        if (i % MEG_CHUNK_LINE == 0) elemwise_prefetch(on, i);
+        elemwise_vector(mode, on, i, count - i);
     }
 }
 
@@ -90,20 +115,20 @@ MEG_INLINE void elemwise_vectors(meg_elemwise_mode mode, meg_dtype dtype, int in
     PLAIN_LOOP(type, result, meg_elemwise_integer(mode, dtype, first, second, third))
 #define BOOL_LOOP(mode, dtype, inputs, type, result)                                               \
     PLAIN_LOOP(type, result, meg_elemwise_integer(mode, dtype, first != 0, second != 0, third))
-#define HALF_LOOP(mode, dtype, inputs, type, result)                                               \
-    elemwise_vectors(mode, dtype, inputs, y, a, b, c, count);
+#define VECTOR_LOOP(mode, dtype, inputs, type, result)                                             \
+    elemwise_vectors(mode, (elemwise_arrays){dtype, inputs, y, a, b, c}, count);
 #define F32_LOOP(mode, dtype, inputs, type, result)                                                \
     if (sizeof(result) == 1) {                                                                     \
         F64_LOOP(mode, dtype, inputs, type, result)                                                \
     } else {                                                                                       \
-        HALF_LOOP(mode, dtype, inputs, type, result)                                               \
+        VECTOR_LOOP(mode, dtype, inputs, type, result)                                             \
     }
 
 /* X(..., enumerator's suffix, type, kind, loop) */
 #define ELEMWISE_DTYPES(X, ...)                                                                    \
     X(__VA_ARGS__, F32, float, FLOAT, F32_LOOP)                                                    \
-    X(__VA_ARGS__, F16, uint16_t, FLOAT, HALF_LOOP)                                                \
-    X(__VA_ARGS__, BF16, uint16_t, FLOAT, HALF_LOOP)                                               \
+    X(__VA_ARGS__, F16, uint16_t, FLOAT, VECTOR_LOOP)                                              \
+    X(__VA_ARGS__, BF16, uint16_t, FLOAT, VECTOR_LOOP)                                             \
     X(__VA_ARGS__, F64, double, FLOAT, F64_LOOP)                                                   \
     X(__VA_ARGS__, I8, int8_t, SIGNED, INTEGER_LOOP)                                               \
     X(__VA_ARGS__, I16, int16_t, SIGNED, INTEGER_LOOP)                                             \
@@ -151,14 +176,9 @@ DEFINE_WHERE(uint64_t)
      MEG_MODE_BIT(AND) | MEG_MODE_BIT(OR) | MEG_MODE_BIT(XOR) | MEG_MODE_BIT(SHL) |                \
      MEG_MODE_BIT(MUL_ADD))
 
-/* The common modes that are so cheap that widening f16 or bf16 apart would double their time. */
-#define HALF_MODES                                                                                 \
-    (MEG_MODE_BIT(RELU) | MEG_MODE_BIT(ADD) | MEG_MODE_BIT(SUB) | MEG_MODE_BIT(MUL) |              \
-     MEG_MODE_BIT(TRUE_DIV))
-
 #define MODES_WITH_A_LOOP(dtype, kind)                                                             \
     ((dtype) == MEG_DTYPE_F16 || (dtype) == MEG_DTYPE_BF16                                         \
-         ? HALF_MODES                                                                              \
+         ? COMMON_MODES                                                                            \
          : ~MEG_MODE_BIT(WHERE) & ((kind) == MEG_KIND_SIGNED ? ~SIGNLESS_MODES : UINT64_MAX))
 
 #define TABLE_ENTRY(id, kinds, dtype, type, kind, loop)                                            \

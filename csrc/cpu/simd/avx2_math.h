@@ -11,6 +11,9 @@ MEG_INLINE vmask vf_equal(vf32 a, vf32 b) { return _mm256_cmp_ps(a, b, _CMP_EQ_O
 MEG_INLINE vf32 vf_at_least(vf32 v, vf32 limit) { return _mm256_max_ps(limit, v); }
 MEG_INLINE vf32 vf_at_most(vf32 v, vf32 limit) { return _mm256_min_ps(limit, v); }
 
+MEG_INLINE vf32 vf_abs_up_to(vf32 v, vf32 limit) { return vf_at_most(vf_abs(v), limit); }
+MEG_INLINE vf32 vf_scale(vf32 v, vf32 k, vf32 shifted) { return v * (vf32)((vu32)shifted << 23); }
+
 MEG_INLINE vf32 vf_sqrt(vf32 v) { return _mm256_sqrt_ps(v); }
 MEG_INLINE vf32 vf_floor(vf32 v) { return _mm256_round_ps(v, _MM_FROUND_TO_NEG_INF); }
 MEG_INLINE vf32 vf_ceil(vf32 v) { return _mm256_round_ps(v, _MM_FROUND_TO_POS_INF); }

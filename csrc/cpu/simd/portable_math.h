@@ -11,6 +11,9 @@ MEG_INLINE vmask vf_equal(vf32 a, vf32 b) { return a == b; }
 MEG_INLINE vf32 vf_at_least(vf32 v, vf32 limit) { return vf_select(vf_less(v, limit), limit, v); }
 MEG_INLINE vf32 vf_at_most(vf32 v, vf32 limit) { return vf_select(vf_less(limit, v), limit, v); }
 
+MEG_INLINE vf32 vf_abs_up_to(vf32 v, vf32 limit) { return vf_at_most(vf_abs(v), limit); }
+MEG_INLINE vf32 vf_scale(vf32 v, vf32 k, vf32 shifted) { return v * (vf32)((vu32)shifted << 23); }
+
 MEG_INLINE vf32 each_lane(float (*function)(float), vf32 v) {
     for (int i = 0; i < LANES; i++)
         v[i] = function(v[i]);

@@ -13,6 +13,9 @@ MEG_INLINE vmask vf_equal(vf32 a, vf32 b);
 MEG_INLINE vf32 vf_at_least(vf32 v, vf32 limit);
 MEG_INLINE vf32 vf_at_most(vf32 v, vf32 limit);
 
+MEG_INLINE vf32 vf_abs_up_to(vf32 v, vf32 limit);
+MEG_INLINE vf32 vf_scale(vf32 v, vf32 k, vf32 shifted);
+
 MEG_INLINE vf32 vf_sqrt(vf32 v);
 MEG_INLINE vf32 vf_floor(vf32 v);
 MEG_INLINE vf32 vf_ceil(vf32 v);
