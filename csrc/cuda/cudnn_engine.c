@@ -17,19 +17,6 @@ static bool packed(const meg_rows *rows, int64_t inner) {
     return rows->rank <= 2 && meg_rows_interleaved(rows);
 }
 
-/* On cuDNN 9.19, softmax runs on int8 and on no other integer type. It takes the stored integers as
- * they are, which any zero point only shifts, and can scale its result but not offset it. */
-static const char *quantised_refusal(const meg_problem *problem) {
-    if (problem->from.dtype != MEG_DTYPE_QINT8 || problem->to.dtype != MEG_DTYPE_QINT8)
-        return "of the quantised types, the cuDNN engine takes only qint8 to qint8";
-    if (problem->from.scale * problem->softmax.scale != 1)
-        return "the cuDNN engine cannot scale its input, so x's scale times scale must be 1";
-    if (problem->to.zero_point != 0) return "the cuDNN engine needs y's zero point to be 0";
-    if (problem->to.scale < 0x1p-100)
-        return "the cuDNN engine needs y's scale to be 2^-100 or more";
-    return NULL;
-}
-
 static meg_fit plan_softmax(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_rows *rows = &problem->rows;
     const int64_t inner = meg_rows_dense(rows) ? 1 : rows->extent[rows->rank - 1];
@@ -41,8 +28,6 @@ static meg_fit plan_softmax(const meg_handle *handle, const meg_problem *problem
         plan->refusal = "the cuDNN engine needs under 2^31 elements from the axis inwards";
     else if (problem->op == MEG_OP_SOFTMAX && problem->softmax.scale != 1)
         plan->refusal = "the cuDNN engine cannot scale its input, so scale must be 1";
-    else if (problem->op == MEG_OP_SOFTMAX_QUANTISED)
-        plan->refusal = quantised_refusal(problem);
     return plan->refusal ? MEG_FIT_NONE : MEG_FIT_BEST;
 }
 
@@ -52,8 +37,6 @@ static unsigned cudnn_dtype(meg_dtype dtype) {
         return MEG_CUDNN_HALF;
     case MEG_DTYPE_BF16:
         return MEG_CUDNN_BFLOAT16;
-    case MEG_DTYPE_QINT8:
-        return MEG_CUDNN_INT8;
     case MEG_DTYPE_F64:
         return MEG_CUDNN_DOUBLE;
     default:
@@ -67,16 +50,14 @@ static meg_status run_piece(meg_handle *handle, const meg_problem *problem, int6
     const meg_operand *operand = problem->rows.operand;
     struct cudnnTensorStruct *shape = cudnn->descriptor;
     /* cuDNN gives alpha * result + beta * output, with factors in f64 only for f64 tensors. */
-    const double factor =
-        problem->op == MEG_OP_SOFTMAX_QUANTISED ? 1 / problem->to.scale : problem->softmax.scale;
-    const double wide[] = {factor, 0};
-    const float narrow[] = {(float)factor, 0};
+    const double wide[] = {problem->softmax.scale, 0};
+    const float narrow[] = {(float)problem->softmax.scale, 0};
     const bool is_wide = operand->dtype == MEG_DTYPE_F64;
     const void *alpha = is_wide ? (const void *)&wide[0] : &narrow[0];
     const void *beta = is_wide ? (const void *)&wide[1] : &narrow[1];
     const unsigned kind = problem->softmax.log ? MEG_CUDNN_SOFTMAX_LOG : MEG_CUDNN_SOFTMAX_ACCURATE;
     char *first = (char *)operand[0].data + offset, *second = (char *)operand[1].data + offset;
-    if (problem->op != MEG_OP_SOFTMAX_BACKWARD)
+    if (problem->op == MEG_OP_SOFTMAX)
         return meg_cudnn_check(handle, cudnn,
                                cudnn->cudnnSoftmaxForward(cudnn->context, kind,
                                                           MEG_CUDNN_MODE_CHANNEL, alpha, shape,
@@ -115,10 +96,20 @@ static meg_status warm_up(meg_handle *handle) {
     return status;
 }
 
+/* cuDNN 9.19 refuses uint8 and int32. It accepts int8, but cannot scale the input, and on some
+ * shapes gives 0 or 127 for every probability. */
+static meg_fit plan_quantised(const meg_handle *handle, const meg_problem *problem,
+                              meg_plan *plan) {
+    plan->refusal = "the cuDNN engine takes f32, f16, bf16 and f64, and no quantised type";
+    return MEG_FIT_NONE;
+}
+
+static const meg_tier refusal = {"cudnn", plan_quantised, NULL};
+static const meg_tier *const refusals[] = {&refusal, NULL};
 static const meg_tier tier = {"cudnn", plan_softmax, run_softmax};
 static const meg_tier *const tiers[] = {&tier, NULL};
 
 const meg_engine_table meg_cudnn_engine = {warm_up,
                                            {[MEG_OP_SOFTMAX] = tiers,
-                                            [MEG_OP_SOFTMAX_QUANTISED] = tiers,
+                                            [MEG_OP_SOFTMAX_QUANTISED] = refusals,
                                             [MEG_OP_SOFTMAX_BACKWARD] = tiers}};

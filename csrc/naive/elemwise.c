@@ -23,7 +23,7 @@ static double floor_quotient(double a, double b) {
     return whole == 0 ? copysign(0, a / b) : whole;
 }
 
-static double on_floats(meg_elemwise_mode mode, double a, double b, double c) {
+static double on_floats(meg_elemwise_mode mode, bool wide, double a, double b, double c) {
     switch (mode) {
     case MEG_ELEMWISE_NEGATE:
         return -a;
@@ -116,7 +116,7 @@ static double on_floats(meg_elemwise_mode mode, double a, double b, double c) {
     case MEG_ELEMWISE_ADD_RELU:
         return meg_naive_extreme(a + b, 0, true);
     case MEG_ELEMWISE_MUL_ADD:
-        return fma(a, b, c);
+        return wide ? fma(a, b, c) : fmaf((float)a, (float)b, (float)c);
     default: /* clip */
         return meg_naive_extreme(meg_naive_extreme(a, b, true), c, false);
     }
@@ -197,8 +197,8 @@ static uint64_t apply(meg_elemwise_mode mode, meg_dtype from, meg_dtype to, cons
         return on_integers(mode, from, meg_widen(from, in[0]), meg_widen(from, in[1]),
                            meg_widen(from, in[2]));
     return meg_encode(meg_plain(to),
-                      on_floats(mode, meg_decode(format, in[0]), meg_decode(format, in[1]),
-                                meg_decode(format, in[2])));
+                      on_floats(mode, from == MEG_DTYPE_F64, meg_decode(format, in[0]),
+                                meg_decode(format, in[1]), meg_decode(format, in[2])));
 }
 
 static meg_status run(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,

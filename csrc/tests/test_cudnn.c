@@ -21,7 +21,11 @@ static bool close_to(meg_handle *h, const meg_tensor *got, const meg_tensor *wan
     for (int64_t at = 0; at < bytes; at += size) {
         const double x = meg_load_float(dtype, a + at), y = meg_load_float(dtype, b + at);
         if (x == y || (isnan(x) && isnan(y))) continue;
-        if (!isfinite(x - y)) return false;
+        if (!isfinite(x - y)) {
+            printf("  element %" PRId64 " is %g, not %g\n", at / size, x, y);
+            error = INFINITY;
+            continue;
+        }
         largest = fmax(largest, fabs(y));
         error = fmax(error, fabs(x - y));
     }
@@ -87,45 +91,6 @@ static void a_huge_tensor_goes_in_pieces(meg_handle *h) {
         EXPECT(meg_f16_to_f32(tail[i]) == 0x1p-10f);
 }
 
-static void qint8_agrees(meg_handle *h) {
-    static const int64_t lengths[] = {4, 300, 3000};
-    uint64_t random = 1;
-    for (size_t choice = 0; choice < 4 * COUNT_OF(lengths); choice++) {
-        const int64_t n = lengths[choice / 4];
-        int8_t *values = temporary(5 * n, 1);
-        for (int64_t i = 0; i < 5 * n; i++)
-            values[i] = (int8_t)(random_normal(&random) * 3);
-        meg_tensor x = matrix(h, MEG_DTYPE_QINT8, 5, n, values),
-                   want = matrix(h, MEG_DTYPE_QINT8, 5, n, NULL);
-        meg_tensor got = matrix(h, MEG_DTYPE_QINT8, 5, n, NULL);
-        meg_softmax_options o = {sizeof o, choice & 1, choice & 2, MEG_ENGINE_NATIVE, 4};
-        x.scale = 0.25;
-        x.zero_point = 7;
-        want.scale = got.scale = o.log ? 1 / 8.0 : 1 / 256.0;
-        EXPECT(softmax(h, &x, &want, &o) == MEG_OK);
-        o.engine = MEG_ENGINE_CUDNN;
-        EXPECT(softmax(h, &x, &got, &o) == MEG_OK);
-        const int8_t *a = fetch(h, &got), *b = fetch(h, &want);
-        int64_t error = 0;
-        for (int64_t i = 0; i < 5 * n; i++)
-            error = meg_max(error, abs(a[i] - b[i]));
-        EXPECT(error <= 1);
-    }
-}
-
-static void other_quantised_problems_are_refused(meg_handle *h) {
-    const meg_softmax_options o = {sizeof o, -1, 0, MEG_ENGINE_CUDNN, 1};
-    meg_tensor x = matrix(h, MEG_DTYPE_QINT8, 2, 3, NULL),
-               y = matrix(h, MEG_DTYPE_QINT8, 2, 3, NULL);
-    y.zero_point = -128;
-    REFUSED(h, softmax(h, &x, &y, &o), MEG_ERR_UNSUPPORTED, "zero point");
-    x.scale = 0.5;
-    REFUSED(h, softmax(h, &x, &y, &o), MEG_ERR_UNSUPPORTED, "cannot scale");
-    x.dtype = MEG_DTYPE_QUINT8;
-    REFUSED(h, softmax(h, &x, &y, &o), MEG_ERR_UNSUPPORTED, "only qint8");
-    EXPECT(untouched(h, &y));
-}
-
 static void the_rest_is_refused(meg_handle *h) {
     meg_tensor x = matrix(h, MEG_DTYPE_F32, 2, 3, NULL);
     const meg_tensor y = matrix(h, MEG_DTYPE_F32, 2, 3, NULL);
@@ -137,16 +102,16 @@ static void the_rest_is_refused(meg_handle *h) {
     x.strides[0] = 3;
     x.strides[1] = -1;
     REFUSED(h, softmax(h, &x, &y, &o), MEG_ERR_UNSUPPORTED, "needs dense operands");
+    for (meg_dtype dtype = MEG_DTYPE_QINT8; dtype <= MEG_DTYPE_QINT32; dtype++) {
+        x = matrix(h, dtype, 2, 3, NULL);
+        REFUSED(h, softmax(h, &x, &x, &o), MEG_ERR_UNSUPPORTED, "no quantised type");
+    }
     EXPECT(untouched(h, &y));
 }
 
 int main(void) {
-    static const test tests[] = {TEST(results_agree),
-                                 TEST(special_values_agree),
-                                 TEST(a_huge_tensor_goes_in_pieces),
-                                 TEST(the_rest_is_refused),
-                                 TEST(qint8_agrees),
-                                 TEST(other_quantised_problems_are_refused)};
+    static const test tests[] = {TEST(results_agree), TEST(special_values_agree),
+                                 TEST(a_huge_tensor_goes_in_pieces), TEST(the_rest_is_refused)};
     if (!have_cuda()) return failures ? EXIT_FAILURE : EXIT_SKIPPED;
     subject cuda = {"cuda", open_handle(MEG_BACKEND_CUDA, MEG_ISA_AUTO, 0)};
     if (meg_handle_warm_up(cuda.handle, MEG_ENGINE_CUDNN) == MEG_OK)

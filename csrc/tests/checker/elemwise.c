@@ -70,11 +70,10 @@ static bool expect_float(trial *t, int64_t place, const double *in, double want)
     if (t->tolerance)
         t->tolerance[place] =
             isfinite(model) ? 2 * (bound + spacing(meg_plain(y->dtype), model)) : 0;
-    /* The naive result is itself rounded, to f64, which can tip a fused operation by one step. */
-    if (mode == MEG_ELEMWISE_MUL_ADD && !wide) bound = spacing(meg_plain(MEG_DTYPE_F32), want);
-    /* The bounds leave out overflow, here of y * y for a y that no sigmoid or tanh gives. */
-    if ((mode == MEG_ELEMWISE_SIGMOID_GRAD || mode == MEG_ELEMWISE_TANH_GRAD) && fabs(in[0]) > 1e19)
-        return true;
+    if (mode == MEG_ELEMWISE_MUL_ADD && !wide)
+        want = fmaf((float)in[0], (float)in[1], (float)in[2]);
+    /* The bounds leave out overflow. */
+    if (isinf(bound)) return true;
     const double rounded = wide ? want : (float)want;
     if (model == 0 && rounded == 0 && bound == 0) return !signbit(model) == !signbit(rounded);
     return within(model, rounded, 0) || (bound > 0 && within(model, want, bound));
@@ -92,13 +91,17 @@ static void prepare(trial *t, meg_handle *naive) {
     }
     trial_operand wide[MEG_MAX_GRID_OPERANDS];
     for (int i = 0; i <= inputs; i++) {
-        const trial_operand *o = &t->operand[i];
+        trial_operand *o = &t->operand[i];
         wide[i] = (trial_operand){.dtype = o->dtype == MEG_DTYPE_BOOL ? o->dtype : MEG_DTYPE_F64,
                                   .length = o->length,
                                   .rows = allocate(count, 8)};
-        for (int64_t place = 0; i < inputs && place < count; place++)
-            put_bits(&wide[i], place,
-                     meg_f64_bits(meg_decode(meg_plain(o->dtype), get_bits(o, place))));
+        for (int64_t place = 0; i < inputs && place < count; place++) {
+            const double value = meg_decode(meg_plain(o->dtype), get_bits(o, place));
+            /* C leaves open whether a signalling NaN to the power 0 is 1. */
+            if (mode == MEG_ELEMWISE_POW && isnan(value))
+                put_bits(o, place, meg_encode(meg_plain(o->dtype), NAN));
+            put_bits(&wide[i], place, meg_f64_bits(isnan(value) ? NAN : value));
+        }
     }
     run_naive(&checked_elemwise, naive, &t->problem, t->distinct, wide, t->operands);
     t->unpromised = is_unpromised(mode);
