@@ -53,7 +53,8 @@ __device__ __forceinline__ T of_one_element(const Task &task, T x) {
     return narrow<T>(z - z + (task.log ? 0.0f : 1.0f));
 }
 
-/* Replaces a row in shared memory with its softmax, if `wanted`. The whole warp calls it. */
+/* Replaces a row in shared memory with its softmax, if `wanted`. Where lanes share rows, the whole
+ * warp calls it. */
 template <typename T, int Items>
 __device__ __forceinline__ void transform(const Task &task, T *at, int pitch, int mine, int lanes,
                                           bool wanted) {
@@ -68,6 +69,7 @@ __device__ __forceinline__ void transform(const Task &task, T *at, int pitch, in
     max = join_lanes(Max{}, max, lanes);
     held.add_weights(task, &max, &total);
     const Finish finish(task.log, join_lanes(Sum{}, total, lanes));
+    if constexpr (Items > thread_items / 2) __syncwarp(); /* idle lanes have read this row too */
     if (!wanted) return;
     asm volatile("" : "+r"(pitch)); /* or every element's address would stay in a register */
 #pragma unroll
