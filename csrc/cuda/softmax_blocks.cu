@@ -165,7 +165,7 @@ __global__ void __launch_bounds__(max_threads, 1)
         Share<T, in_registers> share(Row<T>(task, index), member, (member - lane) * packs + lane,
                                      warp_lanes);
         const Stash<T, decltype(share)> stash(share, in_registers, stashed, stashes);
-        if (!cooperative) await_earlier_kernels();
+        if (!cooperative) follow_previous_kernel();
         if (stashing) stash.start_loading();
         float max = share.load(task);
         if (stashing) max = stash.raise_max(task, max);

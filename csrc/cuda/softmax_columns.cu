@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(max_threads, 1)
     T *y = pinned(static_cast<T *>(task.y) + at.y + first * task.step.y);
 
     Held<T, Across, Along, Across> held;
-    await_earlier_kernels();
+    follow_previous_kernel();
 #pragma unroll
     for (int k = 0; k < Along; k++, x = pinned(x + tiles.apart.x))
         held.input[k] = k < mine ? load_pack<T, Across>(x) : held.padding(task);

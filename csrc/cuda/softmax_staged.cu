@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(small_block, max_threads / small_block)
     T *y = pinned(static_cast<T *>(task.y) + int64_t{first_row} * task.length);
     /* The tile starts where x does within a line, so that packs and lines match on both sides. */
     T *tile = reinterpret_cast<T *>(shared + reinterpret_cast<uintptr_t>(x) % line_bytes);
-    await_earlier_kernels();
+    follow_previous_kernel();
     copy(tile, x, count,
          [](T *to, const T *from) { __pipeline_memcpy_async(to, from, pack_bytes); });
     __pipeline_commit();

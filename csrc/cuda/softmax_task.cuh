@@ -70,15 +70,6 @@ struct Task {
     }
 };
 
-/* Kernels are launched to overlap the one ahead, and call this before they touch global memory.
- * f32 1 x 128256 then takes 3.8 us on an H100, against 4.5. */
-__device__ __forceinline__ void await_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
-    cudaGridDependencySynchronize();
-    cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
-
 /* Makes the compiler keep a global address, which it would otherwise work out again, from the
  * task, for each access. */
 template <typename T>

@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(small_block, max_threads / small_block)
     const auto join = [&](auto op, auto value) {
         return lanes == warp_lanes ? join_warp(op, value) : join_lanes(op, value, lanes);
     };
-    await_earlier_kernels();
+    follow_previous_kernel();
     const float max = join(Max{}, share.load(task));
     share.store(Finish(task.log, join(Sum{}, share.weigh(task, max))));
 }
