@@ -31,7 +31,7 @@ static meg_reduce_task task_of(const job *j, int index) {
                              .scratch = (void *)(j->scratch + index * scratch_bytes(&j->r))};
 }
 
-/* Turns keys back into values, or finishes float sums. */
+/* Turns keys back into values, or float sums into means. */
 #define DEFINE_SETTLE(name, real, word, fraction)                                                  \
     static void name(const meg_reduction *r, char *line, int64_t count) {                          \
         const word flip = (word)r->pass[0].flip, magnitude = (word) ~(word)0 >> 1;                 \
@@ -44,9 +44,9 @@ static meg_reduce_task task_of(const job *j, int index) {
                 const word bits = is_float ? key[i] + fraction : key[i];                           \
                 key[i] = bits ^ flip ^ (is_float && bits > magnitude ? magnitude : 0);             \
             }                                                                                      \
-        else if (is_float && r->mode != MEG_REDUCE_PRODUCT)                                        \
+        else if (is_float && r->mode == MEG_REDUCE_MEAN)                                        \
             for (int64_t i = 0; i < count; i++)                                                    \
-                sum[i] = r->mode == MEG_REDUCE_MEAN ? (sum[i] + 0) / terms : sum[i] + 0;           \
+                sum[i] /= terms;           \
     }
 DEFINE_SETTLE(settle_narrow, float, uint32_t, MEG_F32_FRACTION)
 DEFINE_SETTLE(settle_wide, double, uint64_t, MEG_F64_FRACTION)
@@ -82,8 +82,14 @@ static void end_logsumexp_f32(const meg_reduce_task *task, const char *lines, in
     meg_reduce_store(task, (const char *)result);
 }
 
-static void reduce_tile(meg_reduce_task task) {
-    const meg_range terms = {0, task.r->over.count};
+/* The task's later tiles, up to `stop`, overwrite whatever a kernel writes past this one. */
+static void reduce_tile(meg_reduce_task task, int64_t stop) {
+    const meg_reduction *r = task.r;
+    const meg_grid_operand *y = &r->kept.operand[MEG_REDUCE_Y];
+    const meg_range terms = {0, r->over.count};
+    if (r->dense_output && y->dtype == r->accumulator && r->passes == 1 &&
+        task.tile.first + task.tile.count + task.pass->lanes <= stop)
+        task.place = (char *)y->data + task.tile.first * task.pass->size;
     end_first_pass(&task, meg_reduce_fold(&task, terms), task.scratch->max);
     if (task.r->passes == 1) return;
     task.pass++;
@@ -116,7 +122,7 @@ static void fold_units(void *argument, int32_t index) {
         for (int64_t first = slice * r->slice; first < stop; first += task.tile.count) {
             task.tile = meg_reduce_tile(r, (meg_range){first, stop - first});
             if (r->pieces == 1)
-                reduce_tile(task);
+                reduce_tile(task, stop);
             else
                 reduce_piece(j, task, piece);
         }

@@ -88,9 +88,11 @@ typedef struct meg_reduce_task {
     meg_reduce_scratch *scratch;
     meg_range tile;
     const char *max; /* of each output of the tile, for a pass that weighs */
+    /* The tile in y, if a line can stand there, with room for a vector more. Otherwise NULL. */
+    char *place;
 } meg_reduce_task;
 
-/* ---- reduce_fold.c. Lines are returned in the task's scratch. ---- */
+/* ---- reduce_fold.c. Lines are returned in the task's scratch, or at its place. ---- */
 
 /* The first tile of some outputs. */
 meg_range meg_reduce_tile(const meg_reduction *r, meg_range outputs);

@@ -8,10 +8,12 @@ typedef struct stack {
     const meg_reduce_task *task;
     int64_t items, pitch, capacity;
     int height;
+    char *bottom; /* level 0 */
     int64_t lines[LEVELS];
 } stack;
 
-static void stack_begin(stack *s, const meg_reduce_task *task, int64_t items) {
+/* If the first line will be the result, it goes straight to the task's place. */
+static void stack_begin(stack *s, const meg_reduce_task *task, int64_t items, bool one_line) {
     /* An odd number of cache lines spreads a column over the cache's sets. */
     const int64_t bytes = ((items * task->pass->size + 63) & -64) | 64;
     s->task = task;
@@ -19,11 +21,13 @@ static void stack_begin(stack *s, const meg_reduce_task *task, int64_t items) {
     s->pitch = bytes >> (task->pass->size == 8 ? 3 : 2);
     s->capacity = bytes <= SHORT_LINE_BYTES ? SHORT_LINES : WAYS;
     s->height = 1;
+    s->bottom = one_line && task->place ? task->place : task->scratch->level[0];
     s->lines[0] = 0;
 }
 
-static char *next_line(const stack *s, int level) {
-    return s->task->scratch->level[level] + s->lines[level] * s->pitch * s->task->pass->size;
+static char *level_of(const stack *s, int level) { return level ? s->task->scratch->level[level] : s->bottom; }
+
+static char *next_line(const stack *s, int level) { return level_of(s, level) + s->lines[level] * s->pitch * s->task->pass->size;
 }
 
 /* Folds `lines` lines of `job.x`, `stride` apart, onto a level that has room for the results. */
@@ -51,7 +55,7 @@ static void fold_onto(stack *s, int level, const meg_fold *fold, meg_fold_lines 
 static void empty_level(stack *s, int level) {
     if (level + 1 == s->height) s->lines[s->height++] = 0;
     fold_onto(s, level + 1, s->task->pass->join,
-              (meg_fold_lines){.x = s->task->scratch->level[level]}, s->lines[level], s->pitch);
+              (meg_fold_lines){.x = level_of(s, level)}, s->lines[level], s->pitch);
     s->lines[level] = 0;
 }
 
@@ -64,7 +68,7 @@ static char *stack_result(stack *s) {
     int level = 0;
     for (; level + 1 < s->height || s->lines[level] > 1; level++)
         empty_level(s, level);
-    return s->task->scratch->level[level];
+    return level_of(s, level);
 }
 
 static int64_t last_extent(const meg_grid *grid) { return grid->extent[grid->rank - 1]; }
@@ -166,21 +170,14 @@ static int64_t across_staged(stack *s, meg_range terms) {
     return terms.count;
 }
 
-MEG_INLINE void pick(int size, int64_t step, const char *restrict from, int64_t count,
-                     char *restrict to) {
-    for (int64_t i = 0; i < count; i++)
-        memcpy(to + i * size, from + i * step * size, (size_t)size);
-}
-
-/* Drops the idle lanes between outputs. Compilers vectorise the constant steps. */
+/* Drops the idle lanes between outputs. */
 static char *close_up(const meg_reduce_task *task, const char *line, int64_t step) {
-    char *to = task->scratch->folded;
-    if (task->pass->size == 8)
-        pick(8, step, line, task->tile.count, to);
-    else if (step == 2)
-        pick(4, 2, line, task->tile.count, to);
+    char *to = task->place ? task->place : task->scratch->folded;
+    if (task->pass->size == 4)
+        task->r->kernels->pick((const uint32_t *)line, step, task->tile.count, (uint32_t *)to);
     else
-        pick(4, step, line, task->tile.count, to);
+        for (int64_t i = 0; i < task->tile.count; i++)
+            memcpy(to + i * 8, line + i * step * 8, 8);
     return to;
 }
 
@@ -193,8 +190,8 @@ static char *fold_across(const meg_reduce_task *task, meg_range terms) {
     if (direct && r->step > 1) direct = stays_inside(task, &tile, r->reach);
     const int64_t step = direct ? r->step : 1;
     stack s;
-    stack_begin(&s, task, (task->tile.count - 1) * step + 1);
-    while (terms.count > 0) {
+    stack_begin(&s, task, (task->tile.count - 1) * step + 1, terms.count <= WAYS && step == 1);
+ while (terms.count > 0) {
         int64_t done = direct ? across_evenly(&s, &tile, terms) : 0;
         if (!done && direct) done = across_one_group(&s, &tile, terms);
         if (!done) done = across_staged(&s, terms);
@@ -287,8 +284,8 @@ static char *fold_along(const meg_reduce_task *task, meg_range terms) {
     const bool fits = terms.count <= room && terms.count * task->tile.count <= room;
     const int64_t block = fits ? terms.count : room / meg_power_of_two_holding(task->tile.count);
     stack s;
-    stack_begin(&s, task, task->tile.count);
-    while (terms.count > 0) {
+    stack_begin(&s, task, task->tile.count, terms.count <= block);
+ while (terms.count > 0) {
         const meg_range some = first_of(terms, block);
         char *line = next_line(&s, 0);
         for (meg_fold_rows job = start_rows(task, some, line); job.x != line;)
@@ -306,8 +303,8 @@ char *meg_reduce_fold(const meg_reduce_task *task, meg_range terms) {
 
 char *meg_reduce_join(const meg_reduce_task *task, const char *lines, int64_t pitch) {
     stack s;
-    stack_begin(&s, task, task->tile.count);
-    for (meg_range pieces = {0, task->r->pieces}; pieces.count > 0; carry(&s)) {
+    stack_begin(&s, task, task->tile.count, false);
+ for (meg_range pieces = {0, task->r->pieces}; pieces.count > 0; carry(&s)) {
         const int64_t count = meg_min(pieces.count, s.capacity * WAYS);
         fold_onto(&s, 0, task->pass->join, (meg_fold_lines){.x = lines + pieces.first * pitch},
                   count, pitch / task->pass->size);

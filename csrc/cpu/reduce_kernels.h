@@ -75,6 +75,8 @@ typedef struct meg_reduce_kernels {
     int vector_bytes;
     /* Indexed by kind and dtype. Those that MEG_FOLDS lacks have no functions. */
     meg_fold fold[MEG_FOLD_KINDS][MEG_DTYPE_I64 + 1];
+    /* to[i] = from[i * step] */
+    void (*pick)(const uint32_t *from, int64_t step, int64_t count, uint32_t *to);
     /* For logsumexp, on buffers with room for four more vectors: weights[i] = meg_weight(d[i]),
      * rounded; and totals[i] = max[i] + the log of that total of weights, or max[i] if not finite.
      */

@@ -155,8 +155,8 @@ void meg_reduce_store(const meg_reduce_task *task, const char *line) {
             meg_store_bits(size, to + i * size,
                            meg_reduce_finish(r->mode, r->accumulator, y->dtype,
                                              meg_load_bits(8, line + i * 8), r->over.count));
-    else
-        convert(r->accumulator, line, y->dtype, to, task->tile.count);
+    else if (line != to)
+ convert(r->accumulator, line, y->dtype, to, task->tile.count);
     if (r->dense_output) return;
     int64_t *offset = task->scratch->offset;
     list_offsets((side){&r->kept, MEG_REDUCE_Y, task->tile}, offset);

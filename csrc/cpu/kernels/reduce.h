@@ -6,6 +6,7 @@
 
 #include "cpu/kernels/exp.h"
 #include "cpu/kernels/move.h"
+#include "cpu/kernels/strip.h"
 #include "cpu/reduce_kernels.h"
 #include "math/cast.h"
 
@@ -56,10 +57,15 @@ MEG_INLINE vu32 fold_load(folding f, const char *from, vu32 flip) {
     return f.kind == MEG_FOLD_SQUARES ? fold_multiply(f, v, v) : v;
 }
 
-MEG_INLINE void fold_store(char *to, vu32 v) { vf_store((float *)to, (vf32)v); }
+/* Adding +0 to every subtree gives what adding it to the whole sum does. */
+MEG_INLINE void fold_store(folding f, char *to, vu32 v) {
+    if (f.is_float && f.kind == MEG_FOLD_SUM) v = fold_join(f, v, fold_identity(f));
+    vf_store((float *)to, (vf32)v);
+}
 
 /* Eight vectors, by neighbouring lanes if `paired`, and otherwise lane by lane. */
-MEG_INLINE vu32 fold_tree(folding f, bool paired, vu32 v[MEG_FOLD_WAYS]) {
+MEG_INLINE vu32 fold_tree(folding f, bool paired, const vu32 v[MEG_FOLD_WAYS]) {
+    if (paired && !f.wide && f.kind <= MEG_FOLD_SQUARES) return (vu32)vf_add_eights((const vf32 *)v);
     if (paired)
         return fold_pairs(f, fold_pairs(f, fold_pairs(f, v[0], v[1]), fold_pairs(f, v[2], v[3])),
                           fold_pairs(f, fold_pairs(f, v[4], v[5]), fold_pairs(f, v[6], v[7])));
@@ -92,7 +98,7 @@ MEG_INLINE void fold_along(folding f, meg_fold_rows job) {
                 if (k * vector % 64 == 0) __builtin_prefetch(at + job.ahead + k * vector);
                 v[k] = fold_load(f, at + k * vector, flip);
             }
-            fold_store(job.out, fold_tree(f, ordered, v));
+            fold_store(f, job.out, fold_tree(f, ordered, v));
         }
         if (!rest) continue;
         UNROLLED
@@ -101,7 +107,7 @@ MEG_INLINE void fold_along(folding f, meg_fold_rows job) {
             v[k] = (vu32)vf_select(keep[k], (vf32)fold_load(f, x + offset[k], flip),
                                    (vf32)fold_identity(f));
         }
-        fold_store(job.out, fold_tree(f, true, v));
+        fold_store(f, job.out, fold_tree(f, true, v));
         job.out += sizeof *v;
     }
 }
@@ -112,26 +118,27 @@ MEG_INLINE void fold_halve(folding f, meg_fold_rows job) {
         const char *x = job.x + i * f.size;
         __builtin_prefetch(x + job.ahead);
         if (f.lanes * f.size == 64) __builtin_prefetch(x + job.ahead + 64);
-        fold_store(job.out,
+        fold_store(f, job.out,
                    fold_pairs(f, fold_load(f, x, flip), fold_load(f, x + f.lanes * f.size, flip)));
     }
 }
 
-MEG_INLINE vu32 fold_line(folding f, const char *from, int64_t ahead, vu32 flip) {
-    __builtin_prefetch(from + ahead);
-    return fold_load(f, from, flip);
+/* Up to four lines. The branches go the same way throughout a call. */
+MEG_INLINE vu32 fold_four(folding f, const char *x, const int64_t *offset, int64_t lines, vu32 flip) {
+    vu32 left = fold_load(f, x + offset[0], flip);
+    if (lines == 1) return left;
+    left = fold_join(f, left, fold_load(f, x + offset[1], flip));
+    if (lines == 2) return left;
+    vu32 right = fold_load(f, x + offset[2], flip);
+    if (lines > 3) right = fold_join(f, right, fold_load(f, x + offset[3], flip));
+    return fold_join(f, left, right);
 }
 
-/* Up to four lines. The branches go the same way throughout a call. */
-MEG_INLINE vu32 fold_four(folding f, const char *x, const int64_t *offset, int64_t lines,
-                          int64_t ahead, vu32 flip) {
-    vu32 left = fold_line(f, x + offset[0], ahead, flip);
-    if (lines == 1) return left;
-    left = fold_join(f, left, fold_line(f, x + offset[1], ahead, flip));
-    if (lines == 2) return left;
-    vu32 right = fold_line(f, x + offset[2], ahead, flip);
-    if (lines > 3) right = fold_join(f, right, fold_line(f, x + offset[3], ahead, flip));
-    return fold_join(f, left, right);
+MEG_INLINE vu32 fold_lines(folding f, const char *x, const int64_t *offset, int64_t lines, vu32 flip) {
+    if (__builtin_expect(lines == MEG_FOLD_WAYS, 1))
+        return fold_join(f, fold_four(f, x, offset, 4, flip), fold_four(f, x, offset + 4, 4, flip));
+    const vu32 left = fold_four(f, x, offset, lines, flip);
+    return lines > 4 ? fold_join(f, left, fold_four(f, x, offset + 4, lines - 4, flip)) : left;
 }
 
 /* A line's last vector overlaps the one before. */
@@ -141,16 +148,22 @@ MEG_INLINE void fold_across(folding f, meg_fold_lines job) {
     int64_t offset[MEG_FOLD_WAYS];
     UNROLLED
     for (int k = 0; k < MEG_FOLD_WAYS; k++)
-        offset[k] = job.offset[k < job.lines ? k : 0] * f.size;
+        offset[k] = job.offset[meg_min(k, job.lines - 1)] * f.size;
+    /* Two prefetches cover two lines, or eight that are close together. */
+    const bool apart = job.ahead && job.lines > 2 && (uint64_t)(offset[7] - offset[0]) > 128;
     for (int64_t g = 0; g < job.groups; g++, job.out += job.pitch * result) {
         const char *origin = job.x + job.origin[g] * f.size;
-        for (int64_t i = 0;; i = meg_min(i + f.lanes, last)) {
-            const char *x = origin + i * f.size;
-            vu32 v = fold_four(f, x, offset, job.lines, job.ahead, flip);
-            if (job.lines > 4)
-                v = fold_join(f, v, fold_four(f, x, offset + 4, job.lines - 4, job.ahead, flip));
-            fold_store(job.out + i * result, v);
-            if (i == last) break;
+        for (int64_t next = 0; next < job.items; next += f.lanes) {
+            const int64_t i = meg_min(next, last);
+            const char *x = origin + i * f.size, *ahead = x + job.ahead;
+            if (next * f.size % 64 == 0) {
+                __builtin_prefetch(ahead + offset[0]);
+                __builtin_prefetch(ahead + offset[7]);
+                UNROLLED
+                for (int k = 1; k < 7; k++)
+                    if (apart) __builtin_prefetch(ahead + offset[k]);
+            }
+            fold_store(f, job.out + i * result, fold_lines(f, x, offset, job.lines, flip));
         }
     }
 }
@@ -175,14 +188,31 @@ enum { MEG_DTYPES(FOLD_SIZE) };
     }
 MEG_FOLDS(FOLD_FUNCTIONS)
 
+MEG_INLINE void pick_every(const uint32_t *restrict from, int64_t step, int64_t count, uint32_t *restrict to) {
+    for (int64_t i = 0; i < count; i++)
+        to[i] = from[i * step];
+}
+
+/* Compilers turn the constant steps into shuffles. */
+static void pick_lanes(const uint32_t *from, int64_t step, int64_t count, uint32_t *to) {
+    if (step == 2)
+        pick_every(from, 2, count, to);
+    else if (step == 3)
+        pick_every(from, 3, count, to);
+    else if (step == 4)
+        pick_every(from, 4, count, to);
+    else
+        pick_every(from, step, count, to);
+}
+
 /* Adding 2^52 in f64 rounds a weight, and leaves the integer in the low bits. */
 static void weigh_terms(const float *d, int64_t count, uint64_t *weights) {
     for (int64_t i = 0; i < count; i += EXP_GROUP * LANES) {
         vf32 v[EXP_GROUP];
         float weight[EXP_GROUP * LANES];
-        memcpy(v, d + i, sizeof v);
+        load_group(adjacent((float *)d + i), v, EXP_GROUP, WHOLE);
         vf_weights(v, EXP_GROUP);
-        memcpy(weight, v, sizeof v);
+        store_group(adjacent(weight), v, EXP_GROUP, WHOLE);
         for (int k = 0; k < EXP_GROUP * LANES; k++)
             weights[i + k] = meg_f64_bits(weight[k] + 0x1p52) & MEG_F64_FRACTION;
     }
@@ -199,6 +229,6 @@ static void add_logs(const float *max, int64_t count, float *totals) {
     [MEG_FOLD_##kind][MEG_DTYPE_##dtype] = {along_##kind##_##dtype, halve_##kind##_##dtype,        \
                                             across_##kind##_##dtype},
 static const meg_reduce_kernels reduce_kernels = {
-    sizeof(vu32), {MEG_FOLDS(FOLD_ENTRY)}, weigh_terms, add_logs};
+    sizeof(vu32), {MEG_FOLDS(FOLD_ENTRY)}, pick_lanes, weigh_terms, add_logs};
 
 #endif

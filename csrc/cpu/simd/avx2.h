@@ -81,9 +81,18 @@ MEG_INLINE uint32_t vu_reduce_add(vu32 v) {
     return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi32(quad, _mm_shuffle_epi32(quad, 0xB1)));
 }
 
+MEG_INLINE vf32 add_pairs_by_quad(vf32 a, vf32 b) {
+    return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xDD);
+}
+
 MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) {
-    const __m256 by_quad = _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xDD);
-    return (vf32)_mm256_permute4x64_pd((__m256d)by_quad, 0xD8);
+    return (vf32)_mm256_permute4x64_pd((__m256d)add_pairs_by_quad(a, b), 0xD8);
+}
+
+MEG_INLINE vf32 vf_add_eights(const vf32 v[8]) {
+    const vf32 a = add_pairs_by_quad(add_pairs_by_quad(v[0], v[1]), add_pairs_by_quad(v[2], v[3]));
+    const vf32 b = add_pairs_by_quad(add_pairs_by_quad(v[4], v[5]), add_pairs_by_quad(v[6], v[7]));
+    return _mm256_blend_ps(a, b, 0xF0) + _mm256_permute2f128_ps(a, b, 0x21);
 }
 
 MEG_INLINE vu32 vu_alternate(vu32 a, vu32 b, bool wide, int odd) {

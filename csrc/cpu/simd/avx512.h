@@ -74,6 +74,8 @@ MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) {
            _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
 }
 
+MEG_INLINE vf32 vf_add_eights(const vf32 v[8]) { return vf_add_eights_by_pairs(v); }
+
 MEG_INLINE vu32 vu_alternate(vu32 a, vu32 b, bool wide, int odd) {
     const vi32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
     const vi32 even_wide = {0, 1, 4, 5, 8, 9, 12, 13, 16, 17, 20, 21, 24, 25, 28, 29};

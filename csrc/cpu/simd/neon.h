@@ -52,6 +52,8 @@ MEG_INLINE float vf_reduce_max(vf32 v) { return vmaxvq_f32(v); }
 MEG_INLINE uint32_t vu_reduce_add(vu32 v) { return vaddvq_u32(v); }
 MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) { return vpaddq_f32(a, b); }
 
+MEG_INLINE vf32 vf_add_eights(const vf32 v[8]) { return vf_add_eights_by_pairs(v); }
+
 MEG_INLINE vu32 vu_alternate(vu32 a, vu32 b, bool wide, int odd) {
     if (!wide) return odd ? vuzp2q_u32(a, b) : vuzp1q_u32(a, b);
     return (vu32)(odd ? vuzp2q_u64((vu64)a, (vu64)b) : vuzp1q_u64((vu64)a, (vu64)b));

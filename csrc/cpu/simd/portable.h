@@ -128,6 +128,8 @@ MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) {
     return even + odd;
 }
 
+MEG_INLINE vf32 vf_add_eights(const vf32 v[8]) { return vf_add_eights_by_pairs(v); }
+
 MEG_INLINE vu32 vu_alternate(vu32 a, vu32 b, bool wide, int odd) {
     vu32 chosen = {0};
     UNROLLED

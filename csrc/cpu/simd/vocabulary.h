@@ -98,6 +98,12 @@ MEG_INLINE float vf_reduce_max(vf32 v);
 MEG_INLINE uint32_t vu_reduce_add(vu32 v);
 /* a0 + a1, a2 + a3, ..., b0 + b1, b2 + b3, ... */
 MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b);
+/* Three levels of vf_add_pairs, which one instruction set can do with fewer shuffles. */
+MEG_INLINE vf32 vf_add_eights(const vf32 v[8]);
+MEG_INLINE vf32 vf_add_eights_by_pairs(const vf32 v[8]) {
+    return vf_add_pairs(vf_add_pairs(vf_add_pairs(v[0], v[1]), vf_add_pairs(v[2], v[3])),
+                        vf_add_pairs(vf_add_pairs(v[4], v[5]), vf_add_pairs(v[6], v[7])));
+}
 /* These take lanes of 32 bits, or of 64 if `wide`. The first gives the even or the odd lanes of a,
  * then those of b. */
 MEG_INLINE vu32 vu_alternate(vu32 a, vu32 b, bool wide, int odd);
