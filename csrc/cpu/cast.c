@@ -7,15 +7,7 @@
 /* In elements. */
 enum { CHUNK = 512, SHORTEST_DIRECT = 256, GRAIN = 16384 };
 
-enum { MOST_STEPS = 4 };
-
-typedef struct route {
-    meg_cast_ends ends;
-    const meg_copy_kernels *copy;
-    int size[2]; /* of x's elements and y's */
-    int steps;
-    meg_cast_step step[MOST_STEPS];
-} route;
+typedef meg_cast_route route;
 
 /* ---- Finding the route ---- */
 
@@ -84,12 +76,12 @@ static bool goes_by_f32(const meg_cast_kernels *k, meg_dtype from, meg_dtype to)
     return k->from_f32[to] && (from == MEG_DTYPE_F32 || meg_size_of(from) < 4);
 }
 
-static void find_route(const meg_handle *handle, const meg_problem *problem, route *r) {
+void meg_cast_find_route(const meg_handle *handle, meg_format x, meg_format y, route *r) {
     const meg_cast_kernels *k = meg_cpu_kernels_of(handle)->cast;
-    const meg_dtype from = problem->from.dtype, to = problem->to.dtype;
-    r->ends = (meg_cast_ends){
-        problem->from, problem->to, (int32_t)meg_lowest(to), (int32_t)meg_highest(to),
-        meg_kind_of(from) == MEG_KIND_FLOAT ? meg_highest(from) >> 1 : UINT64_MAX};
+    const meg_dtype from = x.dtype, to = y.dtype;
+    r->ends =
+        (meg_cast_ends){x, y, (int32_t)meg_lowest(to), (int32_t)meg_highest(to),
+                        meg_kind_of(from) == MEG_KIND_FLOAT ? meg_highest(from) >> 1 : UINT64_MAX};
     r->copy = meg_cpu_kernels_of(handle)->copy;
     r->size[0] = meg_size_of(from);
     r->size[1] = meg_size_of(to);
@@ -178,7 +170,7 @@ static void convert_long_run(const route *r, const meg_runs *runs, int64_t row) 
     if (whole < length) convert(r, x + last * r->size[0], y + last * r->size[1], CAST_BLOCK);
 }
 
-static void visit(const void *context, const meg_runs *runs) {
+void meg_cast_runs(const void *context, const meg_runs *runs) {
     const route *r = context;
     if (r->steps == 0) {
         r->copy->move(runs, r->size[0]);
@@ -209,8 +201,8 @@ static meg_status run_runs(meg_handle *handle, const meg_problem *problem, const
                            char *workspace) {
     const meg_grid *grid = &problem->grid;
     route r;
-    find_route(handle, problem, &r);
-    meg_walk(handle, grid, grid->rank, tasks_for(handle, grid), visit, &r);
+    meg_cast_find_route(handle, problem->from, problem->to, &r);
+    meg_walk(handle, grid, grid->rank, tasks_for(handle, grid), meg_cast_runs, &r);
     return MEG_OK;
 }
 
@@ -225,8 +217,9 @@ static meg_status run_transpose(meg_handle *handle, const meg_problem *problem,
                                 const meg_plan *plan, char *workspace) {
     const meg_grid *grid = &problem->grid;
     route r;
-    find_route(handle, problem, &r);
-    meg_walk_patches(handle, grid, meg_elements_of(grid), plan, tasks_for(handle, grid), visit, &r);
+    meg_cast_find_route(handle, problem->from, problem->to, &r);
+    meg_walk_patches(handle, grid, meg_elements_of(grid), plan, tasks_for(handle, grid),
+                     meg_cast_runs, &r);
     return MEG_OK;
 }
 

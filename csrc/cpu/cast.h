@@ -3,7 +3,7 @@
 #ifndef MEG_CPU_CAST_H
 #define MEG_CPU_CAST_H
 
-#include "core/dtype.h"
+#include "cpu/walk.h"
 
 enum { CAST_BLOCK = 64 };
 
@@ -41,5 +41,20 @@ typedef struct meg_cast_kernels {
     /* From i64 or u64. */
     meg_cast_step long_to_bf16;
 } meg_cast_kernels;
+
+enum { CAST_MOST_STEPS = 4 };
+
+typedef struct meg_cast_route {
+    meg_cast_ends ends;
+    const struct meg_copy_kernels *copy;
+    int size[2]; /* of x's elements and y's */
+    int steps;
+    meg_cast_step step[CAST_MOST_STEPS];
+} meg_cast_route;
+
+/* For formats that differ. */
+void meg_cast_find_route(const meg_handle *handle, meg_format x, meg_format y, meg_cast_route *r);
+/* A meg_runs_fn, whose context is a route. */
+void meg_cast_runs(const void *context, const meg_runs *runs);
 
 #endif

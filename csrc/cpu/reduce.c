@@ -9,15 +9,22 @@ enum { SCRATCH, PARTIALS, MAXIMA }; /* the plan's offsets */
 /* Pieces are joined in tiles of whole cache lines, and by a task for each JOIN_GRAIN results. */
 enum { JOIN_UNIT = 16, JOIN_TILE = MEG_REDUCE_LINE_BYTES / 8, JOIN_GRAIN = 8192 };
 
+/* Too few for threads, pieces or panels. */
+enum { SMALL_ELEMENTS = 1024 };
+
 typedef struct job {
     meg_reduction r;
     char *scratch, *partials, *maxima;
     int pass, joiners;
 } job;
 
-static size_t scratch_bytes(const meg_reduction *r) {
-    return sizeof(meg_reduce_scratch) +
-           (size_t)meg_reduce_levels(r->over.count) * MEG_REDUCE_LEVEL_BYTES;
+static size_t scratch_bytes(int64_t terms, int64_t panel) {
+    return sizeof(meg_reduce_scratch) + (size_t)meg_reduce_levels(terms) * MEG_REDUCE_LEVEL_BYTES +
+           (size_t)((panel + 63) & -64);
+}
+
+static size_t task_bytes(const meg_reduction *r) {
+    return scratch_bytes(r->over.count, r->panel * r->panel_pitch * r->size);
 }
 
 /* The bytes from one piece's results to the next one's. */
@@ -28,7 +35,7 @@ static int64_t partials_pitch(const meg_reduction *r) {
 static meg_reduce_task task_of(const job *j, int index) {
     return (meg_reduce_task){.r = &j->r,
                              .pass = &j->r.pass[j->pass],
-                             .scratch = (void *)(j->scratch + index * scratch_bytes(&j->r))};
+                             .scratch = (void *)(j->scratch + index * task_bytes(&j->r))};
 }
 
 /* Turns keys back into values, or float sums into means. */
@@ -44,9 +51,9 @@ static meg_reduce_task task_of(const job *j, int index) {
                 const word bits = is_float ? key[i] + fraction : key[i];                           \
                 key[i] = bits ^ flip ^ (is_float && bits > magnitude ? magnitude : 0);             \
             }                                                                                      \
-        else if (is_float && r->mode == MEG_REDUCE_MEAN)                                        \
+        else if (is_float && r->mode == MEG_REDUCE_MEAN)                                           \
             for (int64_t i = 0; i < count; i++)                                                    \
-                sum[i] /= terms;           \
+                sum[i] /= terms;                                                                   \
     }
 DEFINE_SETTLE(settle_narrow, float, uint32_t, MEG_F32_FRACTION)
 DEFINE_SETTLE(settle_wide, double, uint64_t, MEG_F64_FRACTION)
@@ -153,11 +160,17 @@ static void join_pieces(void *argument, int32_t index) {
 
 static meg_fit plan_folds(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     if (problem->reduce.over.count == 0) return MEG_FIT_NONE;
+    /* Planning twice would be a fifth of a small call, and its workspace is known. */
+    if (problem->grid.count * problem->reduce.over.count <= SMALL_ELEMENTS) {
+        meg_plan_reserve(plan, 1, scratch_bytes(problem->reduce.over.count, 0));
+        return MEG_FIT_BEST;
+    }
     meg_reduction r;
     meg_reduction_plan(handle, problem, &r);
     plan->variant = r.across | (r.pass[0].direct != NULL) << 1 | (r.step > 1) << 2 |
-                    (r.tile == 1) << 3 | (r.tasks > 1) << 4 | (r.pieces > 1) << 5;
-    plan->offset[SCRATCH] = meg_plan_reserve(plan, (uint64_t)r.tasks, scratch_bytes(&r));
+                    (r.tile == 1) << 3 | (r.tasks > 1) << 4 | (r.pieces > 1) << 5 |
+                    (r.panel != 0) << 6;
+    plan->offset[SCRATCH] = meg_plan_reserve(plan, (uint64_t)r.tasks, task_bytes(&r));
     if (r.pieces == 1) return MEG_FIT_BEST;
     /* Kernels read whole vectors, which the rounded pitch allows. */
     plan->offset[PARTIALS] =
@@ -171,6 +184,11 @@ static meg_status run_folds(meg_handle *handle, const meg_problem *problem, cons
                             char *workspace) {
     job j;
     meg_reduction_plan(handle, problem, &j.r);
+    const meg_dtype y = problem->grid.operand[1].dtype;
+    const meg_format accumulator = meg_plain(j.r.accumulator);
+    if (j.r.dtype != accumulator.dtype)
+        meg_cast_find_route(handle, meg_plain(j.r.dtype), accumulator, &j.r.widen);
+    if (y != accumulator.dtype) meg_cast_find_route(handle, accumulator, meg_plain(y), &j.r.narrow);
     j.scratch = workspace + plan->offset[SCRATCH];
     j.partials = workspace + plan->offset[PARTIALS];
     j.maxima = workspace + plan->offset[MAXIMA];

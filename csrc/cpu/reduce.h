@@ -6,7 +6,8 @@
 #ifndef MEG_CPU_REDUCE_H
 #define MEG_CPU_REDUCE_H
 
-#include "cpu/cpu.h"
+#include "cpu/cast.h"
+#include "cpu/copy.h"
 #include "cpu/reduce_kernels.h"
 
 enum {
@@ -36,6 +37,9 @@ enum { MEG_REDUCE_Y, MEG_REDUCE_X };
 
 typedef struct meg_reduction {
     const meg_reduce_kernels *kernels;
+    const meg_copy_kernels *copy;
+    /* From x to accumulators, and from those to y. Set for a run, where the dtypes differ. */
+    meg_cast_route widen, narrow;
     meg_reduce_mode mode;
     meg_grid kept; /* the outputs, in the order of their places in x */
     meg_grid over;
@@ -52,6 +56,8 @@ typedef struct meg_reduction {
     bool across;
     int64_t step;  /* across: how many lanes apart neighbouring outputs are */
     int64_t tile;  /* the most outputs of a tile */
+    int64_t panel; /* along: how many runs of terms are transposed at once, or 0 */
+    int64_t panel_pitch;
     int64_t ahead; /* how many bytes ahead x is prefetched */
 
     /* Tasks share units: `slice` outputs by `piece` terms. Several pieces are joined afterwards. */
@@ -62,7 +68,7 @@ typedef struct meg_reduction {
 /* For a problem that has terms. */
 void meg_reduction_plan(const meg_handle *handle, const meg_problem *problem, meg_reduction *r);
 
-/* One task's memory. `level` has meg_reduce_levels entries. */
+/* One task's memory. `level` has meg_reduce_levels entries, and a panel follows them. */
 typedef struct meg_reduce_scratch {
     _Alignas(64) char staged[MEG_REDUCE_BLOCK_BYTES + MEG_REDUCE_SLACK];
     char spare[MEG_REDUCE_BLOCK_BYTES / 2 + MEG_REDUCE_SLACK];
@@ -80,6 +86,26 @@ static inline int meg_reduce_levels(int64_t terms) {
 typedef struct meg_range {
     int64_t first, count;
 } meg_range;
+
+static inline meg_range meg_range_first(meg_range points, int64_t most) {
+    return (meg_range){points.first, meg_min(points.count, most)};
+}
+
+static inline meg_range meg_range_after(meg_range points, int64_t count) {
+    return (meg_range){points.first + count, points.count - count};
+}
+
+static inline int64_t meg_last_extent(const meg_grid *grid) { return grid->extent[grid->rank - 1]; }
+
+static inline int64_t meg_last_stride(const meg_grid *grid, int operand) {
+    return grid->operand[operand].stride[grid->rank - 1];
+}
+
+/* How many of some points are in the first one's run of the innermost dimension. */
+static inline int64_t meg_first_run(const meg_grid *grid, meg_range points) {
+    if (grid->rank == 1) return points.count;
+    return meg_min(points.count, meg_last_extent(grid) - points.first % meg_last_extent(grid));
+}
 
 /* A pass at work on a tile. */
 typedef struct meg_reduce_task {

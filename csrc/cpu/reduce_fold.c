@@ -1,7 +1,13 @@
 /* Folds a tile's terms into one line, by calls of the kernels that each give whole subtrees. */
 #include "cpu/reduce.h"
 
-enum { WAYS = MEG_FOLD_WAYS, SHORT_LINE_BYTES = 448, SHORT_LINES = 64, LEVELS = 23 };
+enum {
+    WAYS = MEG_FOLD_WAYS,
+    SHORT_LINE_BYTES = 448,
+    SHORT_LINES = 64,
+    LEVELS = 23,
+    PANEL_AHEAD = 16
+};
 
 /* Lines that wait to be folded. Each line of a level stands for WAYS lines of the level below. */
 typedef struct stack {
@@ -25,9 +31,12 @@ static void stack_begin(stack *s, const meg_reduce_task *task, int64_t items, bo
     s->lines[0] = 0;
 }
 
-static char *level_of(const stack *s, int level) { return level ? s->task->scratch->level[level] : s->bottom; }
+static char *level_of(const stack *s, int level) {
+    return level ? s->task->scratch->level[level] : s->bottom;
+}
 
-static char *next_line(const stack *s, int level) { return level_of(s, level) + s->lines[level] * s->pitch * s->task->pass->size;
+static char *next_line(const stack *s, int level) {
+    return level_of(s, level) + s->lines[level] * s->pitch * s->task->pass->size;
 }
 
 /* Folds `lines` lines of `job.x`, `stride` apart, onto a level that has room for the results. */
@@ -54,8 +63,8 @@ static void fold_onto(stack *s, int level, const meg_fold *fold, meg_fold_lines 
 
 static void empty_level(stack *s, int level) {
     if (level + 1 == s->height) s->lines[s->height++] = 0;
-    fold_onto(s, level + 1, s->task->pass->join,
-              (meg_fold_lines){.x = level_of(s, level)}, s->lines[level], s->pitch);
+    fold_onto(s, level + 1, s->task->pass->join, (meg_fold_lines){.x = level_of(s, level)},
+              s->lines[level], s->pitch);
     s->lines[level] = 0;
 }
 
@@ -71,33 +80,13 @@ static char *stack_result(stack *s) {
     return level_of(s, level);
 }
 
-static int64_t last_extent(const meg_grid *grid) { return grid->extent[grid->rank - 1]; }
-
-static int64_t last_stride(const meg_grid *grid, int operand) {
-    return grid->operand[operand].stride[grid->rank - 1];
-}
-
-/* How many of some points are in the first one's run of the innermost dimension. */
-static int64_t first_run(const meg_grid *grid, meg_range points) {
-    if (grid->rank == 1) return points.count;
-    return meg_min(points.count, last_extent(grid) - points.first % last_extent(grid));
-}
-
-static meg_range first_of(meg_range points, int64_t most) {
-    return (meg_range){points.first, meg_min(points.count, most)};
-}
-
-static meg_range after(meg_range points, int64_t count) {
-    return (meg_range){points.first + count, points.count - count};
-}
-
 /* A tile that reads x itself is part of one run of outputs or, across, several whole runs. */
 meg_range meg_reduce_tile(const meg_reduction *r, meg_range outputs) {
-    const meg_range most = first_of(outputs, r->tile);
+    const meg_range most = meg_range_first(outputs, r->tile);
     if (!r->pass[0].direct) return most;
-    const int64_t run = first_run(&r->kept, most);
-    const bool several = r->across && run < most.count && run == last_extent(&r->kept);
-    return first_of(most, several ? most.count - most.count % run : run);
+    const int64_t run = meg_first_run(&r->kept, most);
+    const bool several = r->across && run < most.count && run == meg_last_extent(&r->kept);
+    return meg_range_first(most, several ? most.count - most.count % run : run);
 }
 
 /* ---- Across the outputs ---- */
@@ -110,7 +99,7 @@ typedef struct runs {
 static runs find_runs(const meg_reduce_task *task) {
     const meg_grid *kept = &task->r->kept;
     int64_t *origin = task->scratch->origin;
-    const int64_t width = first_run(kept, task->tile), count = task->tile.count / width;
+    const int64_t width = meg_first_run(kept, task->tile), count = task->tile.count / width;
     if (count == 1)
         origin[0] = meg_grid_offset(kept, MEG_REDUCE_X, task->tile.first);
     else
@@ -131,7 +120,7 @@ static bool stays_inside(const meg_reduce_task *task, const runs *tile, int64_t 
 /* Each of these folds the first terms onto the stack, and says how many: 0 if it cannot. */
 static int64_t across_evenly(stack *s, const runs *tile, meg_range terms) {
     const meg_reduction *r = s->task->r;
-    const int64_t stride = last_stride(&r->over, 0), run = first_run(&r->over, terms);
+    const int64_t stride = meg_last_stride(&r->over, 0), run = meg_first_run(&r->over, terms);
     int64_t lines =
         meg_min(run == terms.count ? run : run & -WAYS, (s->capacity - s->lines[0]) * WAYS);
     if (tile->runs > 1 || lines == 0) return 0;
@@ -149,7 +138,7 @@ static int64_t across_one_group(stack *s, const runs *tile, meg_range terms) {
     const meg_reduce_task *task = s->task;
     const meg_reduction *r = task->r;
     int64_t offset[WAYS], reach = INT64_MIN;
-    terms = first_of(terms, WAYS);
+    terms = meg_range_first(terms, WAYS);
     meg_reduce_offsets(&r->over, r->over.rank, 0, terms, offset);
     for (int k = 0; k < terms.count; k++)
         reach = meg_max(reach, offset[k]);
@@ -164,7 +153,7 @@ static int64_t across_one_group(stack *s, const runs *tile, meg_range terms) {
 static int64_t across_staged(stack *s, meg_range terms) {
     const meg_reduce_task *task = s->task;
     const int64_t fit = meg_max(MEG_REDUCE_STAGED / task->tile.count / WAYS, 1);
-    terms = first_of(terms, meg_min(fit, s->capacity - s->lines[0]) * WAYS);
+    terms = meg_range_first(terms, meg_min(fit, s->capacity - s->lines[0]) * WAYS);
     const meg_fold_lines job = {.x = meg_reduce_stage(task, terms), .flip = task->pass->flip};
     fold_onto(s, 0, task->pass->staged, job, terms.count, task->tile.count);
     return terms.count;
@@ -191,11 +180,11 @@ static char *fold_across(const meg_reduce_task *task, meg_range terms) {
     const int64_t step = direct ? r->step : 1;
     stack s;
     stack_begin(&s, task, (task->tile.count - 1) * step + 1, terms.count <= WAYS && step == 1);
- while (terms.count > 0) {
+    while (terms.count > 0) {
         int64_t done = direct ? across_evenly(&s, &tile, terms) : 0;
         if (!done && direct) done = across_one_group(&s, &tile, terms);
         if (!done) done = across_staged(&s, terms);
-        terms = after(terms, done);
+        terms = meg_range_after(terms, done);
         carry(&s);
     }
     char *line = stack_result(&s);
@@ -243,14 +232,14 @@ static meg_fold_rows start_row(const meg_reduce_task *task, meg_range terms) {
     const int64_t group = WAYS * pass->lanes, length = (terms.count + WAYS - 1) / WAYS;
     const int64_t origin = meg_grid_offset(&r->kept, MEG_REDUCE_X, task->tile.first);
     for (char *out = task->scratch->folded; terms.count > 0;) {
-        const int64_t whole = first_run(&r->over, terms) & -group;
+        const int64_t whole = meg_first_run(&r->over, terms) & -group;
         const char *x = r->x + (origin + meg_grid_offset(&r->over, 0, terms.first)) * r->size;
         meg_fold_rows job = whole ? (meg_fold_rows){x, 1, 0, whole, r->ahead, pass->flip, out}
-                                  : staged_rows(task, first_of(terms, group), out);
+                                  : staged_rows(task, meg_range_first(terms, group), out);
         job.stride = 0;
         (whole ? pass->direct : pass->staged)->along(&job);
         out += job.length / WAYS * pass->size;
-        terms = after(terms, job.length);
+        terms = meg_range_after(terms, job.length);
     }
     return (meg_fold_rows){
         .x = task->scratch->folded, .rows = 1, .length = length, .out = task->scratch->folded};
@@ -263,7 +252,7 @@ static meg_fold_rows start_rows(const meg_reduce_task *task, meg_range terms, ch
     char *out = task->scratch->folded;
     if (pass->direct && rows == 1 && terms.count > group) return start_row(task, terms);
     if (pass->direct && r->over.rank == 1) {
-        const int64_t stride = last_stride(&r->kept, MEG_REDUCE_X);
+        const int64_t stride = meg_last_stride(&r->kept, MEG_REDUCE_X);
         const int64_t first =
             meg_grid_offset(&r->kept, MEG_REDUCE_X, task->tile.first) + terms.first;
         const int64_t spare_rows = terms.count < group ? WAYS : 0;
@@ -278,21 +267,61 @@ static meg_fold_rows start_rows(const meg_reduce_task *task, meg_range terms, ch
     return fold_rows(pass->staged, staged_rows(task, terms, out), pass->lanes, line);
 }
 
+/* One output's terms, in a matrix whose columns are dense, are read through a transposed copy of
+ * some of its rows. The copy is shown to the folds as a reduction of its own. */
+typedef struct panel {
+    meg_reduction view;
+    meg_reduce_task task;
+    meg_range held; /* of the terms */
+} panel;
+
+static void panel_begin(panel *p, const meg_reduce_task *task) {
+    p->view = *task->r;
+    p->view.x = task->scratch->level[meg_reduce_levels(task->r->over.count)];
+    p->view.end = INT64_MIN;
+    p->view.kept.rank = 1;
+    p->view.over.operand[0].stride[0] = task->r->panel_pitch;
+    p->view.over.operand[0].stride[1] = 1;
+    meg_grid_simplify(&p->view.over, false);
+    p->task = *task;
+    p->task.r = &p->view;
+    p->task.tile.first = 0;
+    p->held = (meg_range){0, 0};
+}
+
+/* Makes the panel hold some terms, and says where they are in it. */
+static meg_range panel_hold(panel *p, const meg_reduce_task *task, meg_range terms) {
+    const meg_reduction *r = task->r;
+    const int64_t run = r->over.extent[1], stride = r->over.operand[0].stride[1] * r->size;
+    if (terms.first + terms.count > p->held.first + p->held.count) {
+        const int64_t row = meg_min(terms.first / run, r->over.extent[0] - r->panel);
+        const int64_t first = meg_grid_offset(&r->kept, MEG_REDUCE_X, task->tile.first) + row;
+        const meg_copy_patch patch = {r->x + first * r->size, run, r->panel, stride,
+                                      PANEL_AHEAD * stride};
+        r->copy->transpose(&patch, (int)r->size, (char *)p->view.x, r->panel_pitch * r->size);
+        p->held = (meg_range){row * run, r->panel * run};
+    }
+    return (meg_range){terms.first - p->held.first, terms.count};
+}
+
 static char *fold_along(const meg_reduce_task *task, meg_range terms) {
     const meg_reduce_pass *pass = task->pass;
     const int64_t room = pass->direct ? MEG_REDUCE_BLOCK_BYTES / pass->size : MEG_REDUCE_STAGED;
     const bool fits = terms.count <= room && terms.count * task->tile.count <= room;
     const int64_t block = fits ? terms.count : room / meg_power_of_two_holding(task->tile.count);
     stack s;
+    panel p;
     stack_begin(&s, task, task->tile.count, terms.count <= block);
- while (terms.count > 0) {
-        const meg_range some = first_of(terms, block);
+    if (task->r->panel) panel_begin(&p, task);
+    for (; terms.count > 0; terms = meg_range_after(terms, block)) {
+        const meg_range some = meg_range_first(terms, block);
         char *line = next_line(&s, 0);
-        for (meg_fold_rows job = start_rows(task, some, line); job.x != line;)
+        meg_fold_rows job = task->r->panel ? start_rows(&p.task, panel_hold(&p, task, some), line)
+                                           : start_rows(task, some, line);
+        while (job.x != line)
             job = fold_rows(pass->join, job, pass->lanes, line);
         s.lines[0]++;
         carry(&s);
-        terms = after(terms, some.count);
     }
     return stack_result(&s);
 }
@@ -304,11 +333,11 @@ char *meg_reduce_fold(const meg_reduce_task *task, meg_range terms) {
 char *meg_reduce_join(const meg_reduce_task *task, const char *lines, int64_t pitch) {
     stack s;
     stack_begin(&s, task, task->tile.count, false);
- for (meg_range pieces = {0, task->r->pieces}; pieces.count > 0; carry(&s)) {
+    for (meg_range pieces = {0, task->r->pieces}; pieces.count > 0; carry(&s)) {
         const int64_t count = meg_min(pieces.count, s.capacity * WAYS);
         fold_onto(&s, 0, task->pass->join, (meg_fold_lines){.x = lines + pieces.first * pitch},
                   count, pitch / task->pass->size);
-        pieces = after(pieces, count);
+        pieces = meg_range_after(pieces, count);
     }
     return stack_result(&s);
 }

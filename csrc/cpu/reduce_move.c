@@ -3,18 +3,11 @@
 
 #include "math/reduce.h"
 
-enum { COPIED_RUN = 16 };
+enum { COPIED_RUN = 8, CAST_RUN = 256 };
 
-static void convert(meg_dtype from, const char *x, meg_dtype to, char *y, int64_t count) {
-    const int x_size = meg_size_of(from), y_size = meg_size_of(to);
-    if (from == to) {
-        memcpy(y, x, (size_t)(count * x_size));
-        return;
-    }
-    for (int64_t i = 0; i < count; i++)
-        meg_store_bits(
-            y_size, y + i * y_size,
-            meg_cast_bits(meg_plain(from), meg_plain(to), meg_load_bits(x_size, x + i * x_size)));
+static void convert(const meg_cast_route *route, const char *x, char *y, int64_t count) {
+    meg_cast_runs(route,
+                  &(meg_runs){1, count, {(char *)x, y}, {0}, {route->size[0], route->size[1]}});
 }
 
 void meg_reduce_offsets(const meg_grid *grid, int rank, int operand, meg_range points,
@@ -63,51 +56,89 @@ MEG_INLINE void gather(int size, const char *x, const int64_t *origin, int64_t r
     }
 }
 
-static void stage_elements(const meg_reduce_task *task, const int64_t *origin, int64_t rows,
-                           side columns) {
+static void stage_elements(const meg_reduce_task *task, side rows, side columns, char *to) {
     const meg_reduction *r = task->r;
-    meg_reduce_scratch *scratch = task->scratch;
-    char *to = r->dtype == r->accumulator ? scratch->staged : scratch->spare;
-    const int64_t count = columns.points.count;
-    list_offsets(columns, scratch->offset);
-    if (r->size == 1) gather(1, r->x, origin, rows, scratch->offset, count, to);
-    if (r->size == 2) gather(2, r->x, origin, rows, scratch->offset, count, to);
-    if (r->size == 4) gather(4, r->x, origin, rows, scratch->offset, count, to);
-    if (r->size == 8) gather(8, r->x, origin, rows, scratch->offset, count, to);
-    if (to != scratch->staged) convert(r->dtype, to, r->accumulator, scratch->staged, rows * count);
+    int64_t *origin = task->scratch->rows, *offset = task->scratch->offset;
+    list_offsets(rows, origin);
+    list_offsets(columns, offset);
+    if (r->size == 1) gather(1, r->x, origin, rows.points.count, offset, columns.points.count, to);
+    if (r->size == 2) gather(2, r->x, origin, rows.points.count, offset, columns.points.count, to);
+    if (r->size == 4) gather(4, r->x, origin, rows.points.count, offset, columns.points.count, to);
+    if (r->size == 8) gather(8, r->x, origin, rows.points.count, offset, columns.points.count, to);
 }
 
-static void stage_runs(const meg_reduce_task *task, const int64_t *origin, int64_t rows,
-                       side columns) {
-    const meg_reduction *r = task->r;
-    const int64_t size = task->r->pass[0].size, count = columns.points.count;
-    const int64_t extent = columns.grid->extent[columns.grid->rank - 1];
-    for (int64_t done = 0, run; done < count; done += run) {
-        const int64_t point = columns.points.first + done;
-        const int64_t offset = meg_grid_offset(columns.grid, columns.operand, point);
-        run = meg_min(count - done, extent - point % extent);
-        for (int64_t row = 0; row < rows; row++)
-            convert(r->dtype, r->x + (origin[row] + offset) * r->size, r->accumulator,
-                    task->scratch->staged + (row * count + done) * size, run);
+/* Evenly spaced rows, whose columns are in dense runs. Each run is one of copy's items. */
+static void stage_even_rows(const meg_reduction *r, side rows, side columns, char *to) {
+    const meg_grid *grid = columns.grid;
+    const int64_t extent = meg_last_extent(grid), size = r->size, outer = grid->rank - 2;
+    const int64_t origin = meg_grid_offset(rows.grid, rows.operand, rows.points.first);
+    const int64_t stride = meg_last_stride(rows.grid, rows.operand) * size;
+    const int64_t pitch = columns.points.count * size;
+    for (meg_range left = columns.points; left.count > 0;) {
+        const int64_t run = meg_first_run(grid, left);
+        char *x =
+            (char *)r->x + (origin + meg_grid_offset(grid, columns.operand, left.first)) * size;
+        meg_runs runs = {1, rows.points.count, {x, to}, {0}, {stride, pitch}};
+        int64_t count = 1;
+        if (outer >= 0) {
+            if (run == extent)
+                count = meg_min(left.count / run,
+                                grid->extent[outer] - left.first / run % grid->extent[outer]);
+            runs = (meg_runs){rows.points.count,
+                              count,
+                              {x, to},
+                              {stride, pitch},
+                              {grid->operand[columns.operand].stride[outer] * size, run * size}};
+        }
+        r->copy->move(&runs, run * size);
+        to += count * run * size;
+        left = meg_range_after(left, count * run);
+    }
+}
+
+static void stage_runs(const meg_reduction *r, side rows, side columns, char *to) {
+    for (meg_range left = rows.points; left.count > 0;
+         left = meg_range_after(left, rows.points.count)) {
+        rows.points = meg_range_first(left, meg_first_run(rows.grid, left));
+        stage_even_rows(r, rows, columns, to);
+        to += rows.points.count * columns.points.count * r->size;
     }
 }
 
 static void stage_matrix(const meg_reduce_task *task, side rows, side columns) {
     const meg_reduction *r = task->r;
-    const int last = columns.grid->rank - 1;
-    const int64_t extent = columns.grid->extent[last], count = columns.points.count;
-    const bool adjacent = columns.grid->operand[columns.operand].stride[last] == 1;
-    if (adjacent && last == 0 && rows.grid->rank == 1 &&
-        rows.grid->operand[rows.operand].stride[0] == count) {
-        const int64_t first = rows.points.first * count + columns.points.first;
-        convert(r->dtype, r->x + first * r->size, r->accumulator, task->scratch->staged,
-                rows.points.count * count);
-        return;
+    const int64_t width = columns.points.count, height = rows.points.count;
+    const int64_t stride = meg_last_stride(rows.grid, rows.operand);
+    const bool adjacent = meg_last_stride(columns.grid, columns.operand) == 1;
+    const bool widens = r->dtype != r->accumulator;
+    char *staged = task->scratch->staged, *raw = widens ? task->scratch->spare : staged;
+    if (adjacent && meg_first_run(columns.grid, columns.points) == width &&
+        meg_first_run(rows.grid, rows.points) == height) {
+        char *x =
+            (char *)r->x + (meg_grid_offset(rows.grid, rows.operand, rows.points.first) +
+                            meg_grid_offset(columns.grid, columns.operand, columns.points.first)) *
+                               r->size;
+        const int64_t size = r->pass[0].size;
+        if (height == 1 || stride == width) {
+            if (widens)
+                convert(&r->widen, x, staged, height * width);
+            else
+                memcpy(staged, x, (size_t)(height * width * size));
+            return;
+        }
+        if (widens && width >= CAST_RUN) {
+            meg_cast_runs(
+                &r->widen,
+                &(meg_runs){
+                    height, width, {x, staged}, {stride * r->size, width * size}, {r->size, size}});
+            return;
+        }
     }
-    int64_t *origin = task->scratch->rows;
-    list_offsets(rows, origin);
-    (adjacent && extent >= COPIED_RUN ? stage_runs : stage_elements)(task, origin,
-                                                                     rows.points.count, columns);
+    if (adjacent && meg_last_extent(columns.grid) >= COPIED_RUN)
+        stage_runs(r, rows, columns, raw);
+    else
+        stage_elements(task, rows, columns, raw);
+    if (widens) convert(&r->widen, raw, staged, height * width);
 }
 
 #define DEFINE_SUBTRACT_MAX(name, type)                                                            \
@@ -155,8 +186,10 @@ void meg_reduce_store(const meg_reduce_task *task, const char *line) {
             meg_store_bits(size, to + i * size,
                            meg_reduce_finish(r->mode, r->accumulator, y->dtype,
                                              meg_load_bits(8, line + i * 8), r->over.count));
+    else if (y->dtype != r->accumulator)
+        convert(&r->narrow, line, to, task->tile.count);
     else if (line != to)
- convert(r->accumulator, line, y->dtype, to, task->tile.count);
+        memcpy(to, line, (size_t)(task->tile.count * size));
     if (r->dense_output) return;
     int64_t *offset = task->scratch->offset;
     list_offsets((side){&r->kept, MEG_REDUCE_Y, task->tile}, offset);

@@ -15,6 +15,10 @@ enum {
     STAGED_TILE = 512,
     STAGED_ROWS = 16,
     NEAR_BYTES = 16384,
+    PANEL_RUN = 32,
+    PANEL_ALIASING = 128,
+    PANEL_BYTES = 1 << 20,
+    ALIASING_BYTES = 4096,
 };
 
 static const meg_fold *find_fold(const meg_reduction *r, meg_fold_kind kind, meg_dtype dtype) {
@@ -154,11 +158,28 @@ static void tile_across(meg_reduction *r, inner in) {
         r->ahead = meg_max(line, AHEAD_BYTES);
     if (in.run > MEG_FOLD_WAYS && in.step > 0 && (!runs_are_outermost(r) || next_group > r->ahead))
         r->ahead = next_group * meg_ceil_div(AHEAD_BYTES, MEG_FOLD_WAYS * line);
+    if (in.step && in.step * r->size % ALIASING_BYTES == 0 && line >= ALIASING_BYTES / 2) r->ahead = 0;
+}
+
+/* How many runs of terms to transpose at once, if that is better than gathering them. A panel must
+ * hold a block that starts anywhere in its first run. */
+static int64_t panel_runs(const meg_reduction *r, inner in) {
+    if (r->over.rank != 2 || r->over.operand[0].stride[0] != 1 || in.run < PANEL_RUN ||
+        llabs(in.step) * r->size < COPY_LINE || r->over.count < MEG_REDUCE_STAGED)
+        return 0;
+    const int64_t block = meg_ceil_div(MEG_REDUCE_BLOCK_BYTES / 4, in.run) + 1;
+    const int64_t wanted = meg_max(2 * COPY_LINE / r->size, 4 * block);
+    const int64_t runs =
+        meg_min(r->over.extent[0], meg_min(wanted, PANEL_BYTES / r->size / in.run));
+    return runs * r->size >= COPY_PIECE ? runs : 0;
 }
 
 static void tile_along(meg_reduction *r, inner in) {
+    r->panel = panel_runs(r, in);
+    /* Rows that would share a few cache sets are moved apart. */
+    if (r->panel) r->panel_pitch = in.run + (in.run % PANEL_ALIASING ? 0 : COPY_LINE / r->size);
     meg_reduce_pass *first = &r->pass[0];
-    const bool long_runs = in.step == 1 && in.run >= LONG_RUN;
+    const bool long_runs = r->panel || (in.step == 1 && in.run >= LONG_RUN);
     const bool masked = in.run % (MEG_FOLD_WAYS * first->lanes) != 0;
     const bool plain_rows =
         in.step == 1 && r->over.rank == 1 && (!masked || (r->end != INT64_MIN && in.apart > 0));
@@ -167,7 +188,7 @@ static void tile_along(meg_reduction *r, inner in) {
         first->direct && r->passes == 1 ? MEG_REDUCE_BLOCK_BYTES / first->size : MEG_REDUCE_STAGED;
     r->step = 1;
     r->tile = room / meg_fold_padded(meg_min(r->over.count, room), first->lanes);
-    if (first->direct && !plain_rows) r->tile = 1;
+    if (r->panel || (first->direct && !plain_rows)) r->tile = 1;
     if (!first->direct && !long_runs && r->over.rank > 1) r->tile = meg_max(r->tile, STAGED_ROWS);
     r->tile = meg_min(r->tile, MEG_REDUCE_LINE_BYTES / r->pass[r->passes - 1].size);
 }
@@ -212,6 +233,8 @@ void meg_reduction_plan(const meg_handle *handle, const meg_problem *problem, me
     r->dtype = problem->grid.operand[0].dtype;
     r->size = meg_size_of(r->dtype);
     r->kept.operand[MEG_REDUCE_Y].dtype = problem->grid.operand[1].dtype;
+    r->copy = meg_cpu_kernels_of(handle)->copy;
+    r->panel = r->panel_pitch = 0;
     r->ahead = AHEAD_BYTES;
     choose_passes(r);
     arrange(problem, r);

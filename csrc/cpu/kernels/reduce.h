@@ -65,7 +65,8 @@ MEG_INLINE void fold_store(folding f, char *to, vu32 v) {
 
 /* Eight vectors, by neighbouring lanes if `paired`, and otherwise lane by lane. */
 MEG_INLINE vu32 fold_tree(folding f, bool paired, const vu32 v[MEG_FOLD_WAYS]) {
-    if (paired && !f.wide && f.kind <= MEG_FOLD_SQUARES) return (vu32)vf_add_eights((const vf32 *)v);
+    if (paired && !f.wide && f.kind <= MEG_FOLD_SQUARES)
+        return (vu32)vf_add_eights((const vf32 *)v);
     if (paired)
         return fold_pairs(f, fold_pairs(f, fold_pairs(f, v[0], v[1]), fold_pairs(f, v[2], v[3])),
                           fold_pairs(f, fold_pairs(f, v[4], v[5]), fold_pairs(f, v[6], v[7])));
@@ -73,42 +74,70 @@ MEG_INLINE vu32 fold_tree(folding f, bool paired, const vu32 v[MEG_FOLD_WAYS]) {
                      fold_join(f, fold_join(f, v[4], v[5]), fold_join(f, v[6], v[7])));
 }
 
-MEG_INLINE void fold_along(folding f, meg_fold_rows job) {
-    const int64_t group = MEG_FOLD_WAYS * f.lanes, vector = f.lanes * f.size;
-    const int64_t rest = job.length & (group - 1), whole = (job.length - rest) * f.size;
-    /* A row's last group is masked, and holds 2^shift vectors from each of several short rows. */
-    const int shift = whole ? 3 : __builtin_ctzll(meg_fold_padded(rest, f.lanes) / f.lanes);
-    const bool ordered = f.is_float && f.kind != MEG_FOLD_GREATEST;
-    const vu32 flip = fold_repeat(job.flip);
-    int64_t offset[MEG_FOLD_WAYS] = {0};
+/* Eight vectors that are masked, and come 2^shift from each of several rows if those are short. */
+typedef struct fold_group {
     vmask keep[MEG_FOLD_WAYS];
-    NOT_UNROLLED
-    for (int k = 0; rest && k < MEG_FOLD_WAYS; k++) {
-        const int64_t first = (k & ((1 << shift) - 1)) * f.lanes;
-        const int64_t count = meg_max(0, meg_min(rest - first, f.lanes));
-        offset[k] = whole + ((k >> shift) * job.stride + (count ? first : 0)) * f.size;
-        keep[k] = vm_first((int)count << f.wide);
+    int64_t offset[MEG_FOLD_WAYS]; /* in bytes */
+    int shift;
+} fold_group;
+
+/* For `length` elements of each row, which are its only ones if `alone`. */
+static __attribute__((noinline)) void find_group(int64_t length, bool alone, int64_t stride,
+                                                 int64_t size, fold_group *group) {
+    const int wide = size == 8, lanes = LANES >> wide;
+    const int shift =
+        alone ? __builtin_ctzll(meg_fold_padded(length, lanes)) - __builtin_ctz(lanes) : 3;
+    UNROLLED
+    for (int k = 0; k < MEG_FOLD_WAYS; k++) {
+        const int first = (k & ((1 << shift) - 1)) * lanes;
+        const int count = (int)meg_max(0, length - first);
+        group->offset[k] = ((k >> shift) * stride + (count ? first : 0)) * size;
+        group->keep[k] = vm_first(count << wide);
     }
-    for (int64_t row = 0; row < job.rows; row += MEG_FOLD_WAYS >> shift) {
-        const char *x = job.x + row * job.stride * f.size;
-        vu32 v[MEG_FOLD_WAYS];
-        for (const char *at = x; at < x + whole; at += group * f.size, job.out += sizeof *v) {
-            UNROLLED
-            for (int k = 0; k < MEG_FOLD_WAYS; k++) {
-                if (k * vector % 64 == 0) __builtin_prefetch(at + job.ahead + k * vector);
-                v[k] = fold_load(f, at + k * vector, flip);
-            }
-            fold_store(f, job.out, fold_tree(f, ordered, v));
-        }
+    group->shift = shift;
+}
+
+MEG_INLINE vu32 fold_masked(folding f, const fold_group *group, const char *x, int64_t lead,
+                            vu32 flip) {
+    vu32 v[MEG_FOLD_WAYS];
+    UNROLLED
+    for (int k = 0; k < MEG_FOLD_WAYS; k++) {
+        if (k * f.lanes * f.size % 64 == 0) __builtin_prefetch(x + lead + group->offset[k]);
+        v[k] = (vu32)vf_select(group->keep[k], (vf32)fold_load(f, x + group->offset[k], flip),
+                               (vf32)fold_identity(f));
+    }
+    return fold_tree(f, true, v);
+}
+
+/* Only float sums and products need neighbours to meet first. */
+MEG_INLINE vu32 fold_whole(folding f, const char *x, int64_t lead, vu32 flip) {
+    const int64_t vector = f.lanes * f.size;
+    vu32 v[MEG_FOLD_WAYS];
+    UNROLLED
+    for (int k = 0; k < MEG_FOLD_WAYS; k++) {
+        if (k * vector % 64 == 0) __builtin_prefetch(x + lead + k * vector);
+        v[k] = fold_load(f, x + k * vector, flip);
+    }
+    return fold_tree(f, f.is_float && f.kind != MEG_FOLD_GREATEST, v);
+}
+
+MEG_INLINE void fold_along(folding f, const meg_fold_rows *job) {
+    const int64_t length = MEG_FOLD_WAYS * f.lanes, rest = job->length & (length - 1);
+    const int64_t whole = (job->length - rest) * f.size;
+    const int64_t rows = job->rows, stride = job->stride, lead = job->ahead;
+    const vu32 flip = fold_repeat(job->flip);
+    const char *first = job->x;
+    char *out = job->out;
+    fold_group last;
+    last.shift = 3;
+    if (rest) find_group(rest, !whole, stride, f.size, &last);
+    for (int64_t row = 0; row < rows; row += MEG_FOLD_WAYS >> last.shift) {
+        const char *x = first + row * stride * f.size, *end = x + whole;
+        for (; x < end; x += length * f.size, out += sizeof flip)
+            fold_store(f, out, fold_whole(f, x, lead, flip));
         if (!rest) continue;
-        UNROLLED
-        for (int k = 0; k < MEG_FOLD_WAYS; k++) {
-            if (k * vector % 64 == 0) __builtin_prefetch(x + job.ahead + offset[k]);
-            v[k] = (vu32)vf_select(keep[k], (vf32)fold_load(f, x + offset[k], flip),
-                                   (vf32)fold_identity(f));
-        }
-        fold_store(f, job.out, fold_tree(f, true, v));
-        job.out += sizeof *v;
+        fold_store(f, out, fold_masked(f, &last, x, lead, flip));
+        out += sizeof flip;
     }
 }
 
@@ -124,7 +153,8 @@ MEG_INLINE void fold_halve(folding f, meg_fold_rows job) {
 }
 
 /* Up to four lines. The branches go the same way throughout a call. */
-MEG_INLINE vu32 fold_four(folding f, const char *x, const int64_t *offset, int64_t lines, vu32 flip) {
+MEG_INLINE vu32 fold_four(folding f, const char *x, const int64_t *offset, int64_t lines,
+                          vu32 flip) {
     vu32 left = fold_load(f, x + offset[0], flip);
     if (lines == 1) return left;
     left = fold_join(f, left, fold_load(f, x + offset[1], flip));
@@ -134,7 +164,8 @@ MEG_INLINE vu32 fold_four(folding f, const char *x, const int64_t *offset, int64
     return fold_join(f, left, right);
 }
 
-MEG_INLINE vu32 fold_lines(folding f, const char *x, const int64_t *offset, int64_t lines, vu32 flip) {
+MEG_INLINE vu32 fold_lines(folding f, const char *x, const int64_t *offset, int64_t lines,
+                           vu32 flip) {
     if (__builtin_expect(lines == MEG_FOLD_WAYS, 1))
         return fold_join(f, fold_four(f, x, offset, 4, flip), fold_four(f, x, offset + 4, 4, flip));
     const vu32 left = fold_four(f, x, offset, lines, flip);
@@ -155,30 +186,31 @@ MEG_INLINE void fold_across(folding f, meg_fold_lines job) {
         const char *origin = job.x + job.origin[g] * f.size;
         for (int64_t next = 0; next < job.items; next += f.lanes) {
             const int64_t i = meg_min(next, last);
-            const char *x = origin + i * f.size, *ahead = x + job.ahead;
+            const char *x = origin + i * f.size, *lead = x + job.ahead;
             if (next * f.size % 64 == 0) {
-                __builtin_prefetch(ahead + offset[0]);
-                __builtin_prefetch(ahead + offset[7]);
+                __builtin_prefetch(lead + offset[0]);
+                __builtin_prefetch(lead + offset[7]);
                 UNROLLED
                 for (int k = 1; k < 7; k++)
-                    if (apart) __builtin_prefetch(ahead + offset[k]);
+                    if (apart) __builtin_prefetch(lead + offset[k]);
             }
             fold_store(f, job.out + i * result, fold_lines(f, x, offset, job.lines, flip));
         }
     }
 }
 
-#define FOLDING(kind, dtype)                                                                       \
-    (folding) {                                                                                    \
-        MEG_FOLD_##kind, MEG_DTYPE_##dtype, MEG_DTYPE_##dtype <= MEG_DTYPE_F64,                    \
-            FOLD_SIZE_##dtype == 8, FOLD_SIZE_##dtype, FOLD_SIZE_##dtype == 8 ? LANES / 2 : LANES  \
-    }
 #define FOLD_SIZE(id, name, type, kind) FOLD_SIZE_##id = sizeof(type),
 enum { MEG_DTYPES(FOLD_SIZE) };
 
+MEG_INLINE folding folding_of(meg_fold_kind kind, meg_dtype dtype, int size) {
+    const bool wide = size == 8;
+    return (folding){kind, dtype, dtype <= MEG_DTYPE_F64, wide, size, LANES >> wide};
+}
+
+#define FOLDING(kind, dtype) folding_of(MEG_FOLD_##kind, MEG_DTYPE_##dtype, FOLD_SIZE_##dtype)
 #define FOLD_FUNCTIONS(kind, dtype)                                                                \
     static void along_##kind##_##dtype(const meg_fold_rows *job) {                                 \
-        fold_along(FOLDING(kind, dtype), *job);                                                    \
+        fold_along(FOLDING(kind, dtype), job);                                                     \
     }                                                                                              \
     static void halve_##kind##_##dtype(const meg_fold_rows *job) {                                 \
         fold_halve(FOLDING(kind, dtype), *job);                                                    \
@@ -188,7 +220,8 @@ enum { MEG_DTYPES(FOLD_SIZE) };
     }
 MEG_FOLDS(FOLD_FUNCTIONS)
 
-MEG_INLINE void pick_every(const uint32_t *restrict from, int64_t step, int64_t count, uint32_t *restrict to) {
+MEG_INLINE void pick_every(const uint32_t *restrict from, int64_t step, int64_t count,
+                           uint32_t *restrict to) {
     for (int64_t i = 0; i < count; i++)
         to[i] = from[i * step];
 }
