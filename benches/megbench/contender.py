@@ -2,8 +2,8 @@
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ Call = Callable[[], Sequence[Any]]
 Check = Callable[[list[Tensor], bool], None]
 # A function and its arguments, which another process can run.
 Job = tuple[Any, ...]
+# What an option must be, in words and as a test of its value.
+Rule = tuple[str, Callable[[Workload, Any], bool]]
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Operator:
     check: Callable[[Case], Check]
     peers: Sequence[Peer]
     options: tuple[str, ...] = ("axis",)
+    required: Mapping[str, Rule] = field(default_factory=dict)  # further options
+    floors: Sequence[Peer] = ()  # in place of copies, where reads and writes are far from even
 
     def peers_for(self, workload: Workload, setting: Setting) -> list[Peer]:
         return [p for p in self.peers if setting.device in p.devices and p.suits(workload)]
@@ -63,9 +67,16 @@ def operator_of(workload: Workload) -> Operator:
     if workload.operator not in names:
         raise ValueError(f"operator {workload.operator!r} is not one of {', '.join(names)}")
     operator: Operator = importlib.import_module(f"megbench.ops.{workload.operator}").OPERATOR
-    if unknown := workload.options.keys() - operator.options:
+    if unknown := workload.options.keys() - {*operator.options, *operator.required}:
         raise ValueError(f"{workload.operator} has no option {', '.join(sorted(unknown))}")
+    for name, (words, accepts) in operator.required.items():
+        if not accepts(workload, workload.options.get(name)):
+            raise ValueError(f"'{workload}' needs the option {name}: {words}")
     return operator
+
+
+def one_of(names: Collection[str]) -> Rule:
+    return f"one of {', '.join(names)}", lambda _, value: isinstance(value, str) and value in names
 
 
 def make_case(workload: Workload, setting: Setting, seed: int = 0) -> Case:
@@ -81,13 +92,34 @@ def make_case(workload: Workload, setting: Setting, seed: int = 0) -> Case:
 
 def as_numpy(tensor: Tensor) -> np.ndarray[Any, Any]:
     """A view. PyTorch's own conversion refuses bf16."""
-    return np.asarray(tensor.view(torch.uint8)).view(str(tensor.dtype).removeprefix("torch."))
+    bits = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
+    return np.asarray(bits).view(str(tensor.dtype).removeprefix("torch."))
 
 
 def as_tensor(array: Any) -> Tensor:
     if not isinstance(array, np.ndarray):
         return array
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+
+
+def copy_by_numpy(source: Tensor, destination: Tensor, results: Sequence[Tensor] = ()) -> Call:
+    """A call that gives `results`, or else the destination."""
+    x, y = as_numpy(source), as_numpy(destination)
+
+    def call() -> Sequence[Tensor]:
+        np.copyto(y, x, "unsafe")
+        return results or [destination]
+
+    return call
+
+
+def equal_to(expected: Tensor) -> Check:
+    def check(results: list[Tensor], ours: bool) -> None:
+        (result,) = results
+        if not result.equal(expected):
+            raise AssertionError("the result is wrong")
+
+    return check
 
 
 def close_to(exact: Tensor, size: Tensor) -> Check:

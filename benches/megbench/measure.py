@@ -12,13 +12,13 @@ import torch
 
 import meglite
 from megbench.contender import Call, Case, Job, Peer, as_numpy, as_tensor, make_case, operator_of
-from megbench.peers.copy import COPIES
-from megbench.results import Row
+from megbench.peers.floor import COPIES
+from megbench.results import OURS, Row
 from megbench.timing import CpuTimer, GpuTimer, Timer
 from megbench.workload import Setting, Workload
 from meglite._context import HostContext
 
-OURS, FROM_PYTHON = "megenginelite", "meglite"
+FROM_PYTHON = "meglite"
 # After one round, a peer this many times slower than the fastest cannot win, and is left there.
 HOPELESS = 3
 
@@ -112,21 +112,24 @@ def measure(
     kind: type[Timer] = GpuTimer if setting.device == "gpu" else CpuTimer
     case = make_case(workload, setting)
     cases = [case, *(make_case(workload, setting, seed) for seed in range(1, kind.sets(case)))]
-    check = operator_of(workload).check(case)
+    operator = operator_of(workload)
+    check = operator.check(case)
     peers, not_run = _peers(workload, setting, skipped)
-    copies = [copy for copy in COPIES if setting.device in copy.devices]
+    floors = [floor for floor in operator.floors or COPIES if setting.device in floor.devices]
     ours = _ours(handle, setting)
     timers: dict[str, Timer] = {}
-    for contender in [*ours, *peers, *copies]:
+    for contender in [*ours, *peers, *floors]:
         try:
             timer = kind([contender.bind(each) for each in cases], contender.capturable)
-            if contender not in copies:
+            if contender not in floors:
                 for output in case.outputs:
-                    output.view(torch.uint8).fill_(0xFF)  # NaN, or index -1
+                    output.view(-1).view(torch.uint8).fill_(0xFF)  # NaN, or index -1
                 check([as_tensor(result) for result in timer.results()], contender in ours)
             timers[contender.name] = timer
         except Exception as error:
             not_run[contender.name] = str(error).strip().partition("\n")[0] or repr(error)
+    if setting.device == "gpu":
+        torch.cuda.synchronize()  # a kernel's fault spoils the process, so let it end on this row
     ran = [peer.name for peer in peers if peer.name in timers]
     seconds = _contest(timers, set(ran), kind)
     return Row(
@@ -135,7 +138,7 @@ def measure(
         target=1.0 if setting.avx2 and workload.target else workload.target,
         ours=seconds.get(OURS),
         kernel=handle.last_kernel if OURS in seconds else "",
-        copy=min((seconds[copy.name] for copy in copies if copy.name in seconds), default=None),
+        copy=min((seconds[floor.name] for floor in floors if floor.name in seconds), default=None),
         peers={name: seconds[name] for name in ran},
         not_run=not_run,
         from_python=seconds.get(FROM_PYTHON),

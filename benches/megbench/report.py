@@ -14,9 +14,9 @@ _COLUMNS = (
     "Speed-up",
     "Target",
     "Result",
-    "Copy floor",
+    "Floor",
 )
-_LINE = "{:<41} {:>8} {:<20} {:>8} {:>8} {:>6} {:<9} {:>10}"
+_LINE = "{:<42} {:>8} {:<20} {:>8} {:>8} {:>6} {:<9} {:>5}"
 HEADING = _LINE.format(*_COLUMNS)
 
 
@@ -41,7 +41,7 @@ def _cells(row: Row) -> list[str]:
 
 
 def _other_times(row: Row) -> dict[str, float]:
-    times = {"Ours from Python": row.from_python, "Copy": row.copy, **row.peers}
+    times = {"Ours from Python": row.from_python, "Floor": row.copy, **row.peers}
     return {name: seconds for name, seconds in times.items() if seconds}
 
 

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+OURS = "megenginelite"
 TIE = 0.97
 
 
@@ -14,10 +15,14 @@ class Row:
     target: float | None
     ours: float | None  # None if our call failed or gave a wrong result
     kernel: str
-    copy: float | None
+    copy: float | None  # the floor: a copy, or for some operators a read or a fill
     peers: dict[str, float]
     not_run: dict[str, str]  # each contender's reason
     from_python: float | None = None  # on the CPU, our time with the binding's overhead
+
+    @classmethod
+    def lost(cls, workload: str, target: float | None, reason: str) -> "Row":
+        return cls(workload, target, None, "", None, {}, {OURS: reason})
 
     @property
     def fastest_peer(self) -> str | None:

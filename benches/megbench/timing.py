@@ -75,7 +75,10 @@ class GpuTimer:
     def sets(cls, case: Case) -> int:
         size = sum(tensor.nbytes for tensor in case.inputs)
         cache = torch.cuda.get_device_properties().L2_cache_size
-        return 1 if size < cls.ROTATED_FROM_BYTES else max(2, math.ceil(3 * cache / size))
+        if size < cls.ROTATED_FROM_BYTES:
+            return 1
+        written = max(tensor.nbytes for tensor in case.outputs)  # which evicts the inputs too
+        return max(2, math.ceil(3 * cache / max(size, written)))
 
     def __init__(self, calls: list[Call], capturable: bool) -> None:
         self._calls = calls

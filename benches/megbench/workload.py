@@ -23,6 +23,8 @@ def _parse_option(text: str) -> tuple[str, Any]:
     try:
         return name, json.loads(value)
     except ValueError:
+        if value.isidentifier():
+            return name, value
         raise ValueError(f"{text!r} is not an option like axis=1") from None
 
 
@@ -31,7 +33,7 @@ class Workload:
     operator: str
     dtype: str
     shape: tuple[int, ...]
-    given_options: tuple[str, ...] = ()  # each NAME=JSON
+    given_options: tuple[str, ...] = ()  # each NAME=WORD or NAME=JSON
     target: float | None = None
 
     @classmethod

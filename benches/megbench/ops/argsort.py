@@ -67,7 +67,7 @@ OPERATOR = Operator(
         # On the CPU, both of these call the same kernel as the line above.
         Peer("PyTorch unstable", partial(eager, False), ("gpu",)),
         compiled.peer(traced, ("gpu",)),
-        *cub.peers(),
+        *cub.sorting_peers(),
         Peer("ONNX Runtime", onnx_runtime, ("cpu",)),
         Peer("NumPy stable", partial(numpy, True), ("cpu",)),
         Peer("NumPy unstable", partial(numpy, False), ("cpu",)),

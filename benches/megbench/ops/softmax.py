@@ -56,7 +56,7 @@ OPERATOR = Operator(
     [
         Peer("PyTorch", eager),
         compiled.peer(traced),
-        *cudnn.peers("cudnnSoftmaxForward"),
+        *cudnn.softmax_peers("cudnnSoftmaxForward"),
         Peer("ONNX Runtime", onnx_runtime, ("cpu",)),
         Peer("NumPy", numpy, ("cpu",)),
     ],

@@ -39,5 +39,5 @@ OPERATOR = Operator(
     tensors,
     ours,
     check,
-    [Peer("PyTorch", eager), compiled.peer(traced), *cudnn.peers("cudnnSoftmaxBackward")],
+    [Peer("PyTorch", eager), compiled.peer(traced), *cudnn.softmax_peers("cudnnSoftmaxBackward")],
 )

@@ -1,4 +1,4 @@
-// CUB's sorts of key and index pairs, behind one C function. SORT_KEY is the keys' type.
+// CUB's sorts of key and index pairs, behind one C function. ELEMENT is the keys' type.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -11,11 +11,10 @@ enum Algorithm { DEVICE_RADIX, SEGMENTED_RADIX, SEGMENTED };
 extern "C" int cub_version() { return CUB_VERSION; }
 
 // As in CUB, NULL scratch asks for its size. Returns NULL, or the reason for a failure.
-extern "C" const char *cub_sort(Algorithm algorithm, void *scratch, size_t *bytes,
-                                const SORT_KEY *keys, SORT_KEY *sorted, const int *positions,
-                                int *indices, const int *offsets, int count, int rows,
-                                cudaStream_t stream) {
-    constexpr int bits = 8 * sizeof(SORT_KEY);
+extern "C" const char *cub_sort(void *scratch, size_t *bytes, const ELEMENT *keys, ELEMENT *sorted,
+                                const int *positions, int *indices, const int *offsets, int count,
+                                int rows, Algorithm algorithm, cudaStream_t stream) {
+    constexpr int bits = 8 * sizeof(ELEMENT);
     cudaError_t error = cudaErrorInvalidValue;
     switch (algorithm) {
     case DEVICE_RADIX:

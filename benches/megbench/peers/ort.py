@@ -8,6 +8,12 @@ import numpy as np
 from megbench.contender import Call, Case
 
 
+def element_type(array: np.ndarray[Any, Any]) -> int:
+    from onnx import helper
+
+    return int(helper.np_dtype_to_tensor_dtype(array.dtype))
+
+
 def bind(
     case: Case,
     node: str,
@@ -24,7 +30,7 @@ def bind(
     outs = {f"out{i}": array for i, array in enumerate(outputs)}
     described = [
         [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+            helper.make_tensor_value_info(name, element_type(a), a.shape)
             for name, a in arrays.items()
         ]
         for arrays in (ins, outs)
@@ -41,7 +47,7 @@ def bind(
     binding = session.io_binding()
     for attach, arrays in ((binding.bind_input, ins), (binding.bind_output, outs)):
         for name, array in arrays.items():
-            attach(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+            attach(name, "cpu", 0, element_type(array), array.shape, array.ctypes.data)
 
     def call(_alive: object = inputs) -> Sequence[Any]:
         session.run_with_iobinding(binding)
