@@ -19,6 +19,12 @@ def cpu() -> meglite.Handle:
 
 
 @pytest.fixture(scope="session")
+def plain() -> meglite.Handle:
+    """The handle that the others' bits are compared with."""
+    return meglite.Handle(threads=1, isa="portable")
+
+
+@pytest.fixture(scope="session")
 def cuda() -> meglite.Handle:
     need_gpu(meglite.cuda_device_count() > 0, "no GPU, or a build without CUDA")
     return meglite.Handle("cuda")

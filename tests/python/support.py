@@ -1,6 +1,7 @@
 """Inputs, float64 references and assertions that the tests share."""
 
 import contextlib
+import math
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ Array = np.ndarray[Any, Any]
 
 FLOATS = ["float32", "float16", "bfloat16", "float64"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+DTYPES = [*FLOATS, *INTEGERS, "bool"]
+RANKS = range(9)
 
 # Shapes and axes: short, odd and long rows, on every axis position.
 PROBLEMS = [
@@ -56,8 +59,95 @@ def refused(text: str, status: meglite.Status = meglite.Status.INVALID_ARGUMENT)
     assert caught.value.status is status
 
 
+@contextlib.contextmanager
+def noting(case: object) -> Iterator[None]:
+    """Names the turn of a loop in which a test failed."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"Case: {case}")
+        raise
+
+
 def normal(rng: np.random.Generator, shape: tuple[int, ...], dtype: str = "float32") -> Array:
-    return (3 * rng.standard_normal(shape)).astype(dtype)
+    return np.asarray(3 * rng.standard_normal(shape)).astype(dtype)
+
+
+def any_bits(rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> Array:
+    """NaNs of every kind among floats, and bytes other than 0 and 1 among bools."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return rng.integers(0, 3 if dtype == "bool" else 256, size, np.uint8).view(dtype).reshape(shape)
+
+
+def special_values(dtype: str) -> Array:
+    if dtype in FLOATS:
+        info = ml_dtypes.finfo(dtype)
+        sizes = [
+            0,
+            info.smallest_subnormal,
+            info.tiny,
+            0.5,
+            1,
+            2.5,
+            3,
+            90,
+            info.max,
+            np.inf,
+            np.nan,
+        ]
+        return np.array([sign * float(size) for size in sizes for sign in (1, -1)], dtype)
+    if dtype == "bool":
+        return np.array([0, 1, 2, 255], np.uint8).view(bool)
+    limits = np.iinfo(dtype)
+    values = [0, 1, 2, 7, -1, -2, -7, limits.bits - 1, limits.bits, 64, limits.min, limits.max]
+    return np.array([value % 2**64 for value in values], np.uint64).astype(dtype)
+
+
+def random_shape(rng: np.random.Generator, rank: int, most: int) -> tuple[int, ...]:
+    """It has from 1 to `most` elements."""
+    return tuple(int(most**share) for share in rng.dirichlet([2] * (rank + 1))[:rank])
+
+
+def placed(h: meglite.Handle, array: Array) -> Any:
+    """The array in the handle's own memory. A NumPy view would reach a GPU as a dense copy."""
+    if not h.device.startswith("cuda"):
+        return array
+    import cupy
+
+    return cupy.asarray(array)
+
+
+def fetch(array: Any) -> Array:
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+class Scattered:
+    """`array` holds `values` on the handle's device, with axes reordered, reversed and stepped."""
+
+    def __init__(self, h: meglite.Handle, rng: np.random.Generator, values: Array) -> None:
+        rank = values.ndim
+        order = rng.permutation(rank) if rng.random() < 0.6 else np.arange(rank)
+        steps = rng.choice([1, 1, 1, 1, -1, 2, -2], rank)
+        self._shape = tuple(
+            int(values.shape[a] * abs(s)) for a, s in zip(order, steps, strict=True)
+        )
+        self._index = (*(slice(None, None, int(step)) for step in steps), ...)
+        self._order = tuple(map(int, np.argsort(order)))
+        self._offset = int(rng.integers(2))
+        self._before = np.ones(self._offset + math.prod(self._shape), values.dtype)
+        self._view(self._before)[...] = values
+        self._store = placed(h, self._before.copy())
+        self.array = self._view(self._store)
+
+    def _view(self, store: Any) -> Any:
+        return store[self._offset :].reshape(self._shape)[self._index].transpose(self._order)
+
+    def read(self) -> Array:
+        """The values now, after a check that nothing between them has changed."""
+        store = fetch(self._store)
+        self._view(self._before)[...] = self._view(store)
+        assert_same_bits(store, self._before)
+        return self._view(store)
 
 
 def to_torch(array: Array, device: str = "cpu") -> Any:
@@ -76,14 +166,30 @@ def assert_same_bits(actual: Array, expected: Array) -> None:
     np.testing.assert_array_equal(actual.view(bits), expected.view(bits), strict=True)
 
 
+def assert_same_values(actual: Array, expected: Array) -> None:
+    """The same bits, but that all NaNs count as equal."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if actual.dtype.name in FLOATS:
+        with np.errstate(invalid="ignore"):
+            expected = np.where(np.isnan(actual) & np.isnan(expected), actual, expected)
+    assert_same_bits(actual, expected)
+
+
 def assert_within(actual: Array, exact: Array, bound: Array) -> None:
     """`bound` is for f32 arithmetic. It shrinks for f64, and the final rounding is added."""
     assert actual.shape == exact.shape
     info = ml_dtypes.finfo(actual.dtype)
-    allowed = bound * (2.0**-24 if actual.dtype == np.float64 else 1)
-    allowed += (np.abs(exact) + allowed) * float(info.eps) / 2 + float(info.smallest_subnormal)
-    excess = np.abs(actual.astype(np.float64) - exact) / allowed
-    assert excess.max() <= 1, f"{excess.max()} times the bound at flat index {excess.argmax()}"
+    with np.errstate(all="ignore"):
+        allowed = bound * (2.0**-24 if actual.dtype == np.float64 else 1)
+        allowed += (np.abs(exact) + allowed) * (float(info.eps) / 2) + float(
+            info.smallest_subnormal
+        )
+        wide = actual.astype(np.float64)
+        near = np.abs(wide - exact) <= allowed
+        overflowed = np.isinf(wide) & (np.sign(wide) * exact + allowed > float(info.max))
+    same = (wide == exact) | (np.isnan(wide) & np.isnan(exact))
+    for i in np.flatnonzero(~np.where(np.isfinite(exact), near | overflowed, same))[:1]:
+        raise AssertionError(f"{wide.flat[i]} at flat index {i} should be {exact.flat[i]}")
 
 
 def exact_softmax(x: Array, axis: int, log: bool = False, scale: float = 1) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import torch
 from numpy.random import Generator
 
 import meglite
-from meglite import Handle, Status
+from meglite import Handle, QuantizedType, Status
 from support import (
     FLOATS,
     PROBLEMS,
@@ -33,7 +33,17 @@ def every_operator(h: Handle, x: Any, axis: int = -1) -> list[Any]:
     y = h.softmax(x, axis)
     values, indices = h.argsort(y, axis, descending=True)
     dx = h.argsort_backward(x, indices, x.shape[axis], axis)
-    return [y, values, indices, dx, h.softmax_backward(y, dx, axis)]
+    quantized = h.softmax(h.cast(x, QuantizedType("int8", 0.1, 3)), axis)
+    return [
+        *(y, values, indices, dx, h.softmax_backward(y, dx, axis)),
+        h.tile_backward(h.repeat(x, 3), x.shape, 3),
+        h.repeat_backward(h.tile(x, 2), x.shape, 2),
+        h.elemwise("sub", x, h.reduce("logsumexp", x, axis, True)),
+        h.elemwise("gelu", h.elemwise("mul_add", 0.5, x, -1)),
+        h.reduce("sum", x, 0, True),
+        h.cast(quantized, "float16"),
+        h.copy(x),
+    ]
 
 
 def assert_like_the_cpu(results: list[Any], cpu: Handle, x: Any, axis: int = -1) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from meglite import Error, Handle, Status
+from meglite import Error, Handle, Quantized, QuantizedType, Status
 from support import Array, refused
 
 INVALID, UNSUPPORTED = Status.INVALID_ARGUMENT, Status.UNSUPPORTED
@@ -19,6 +19,7 @@ GOOD: dict[str, dict[str, Any]] = {
     "argsort": {"x": X},
     "argsort_backward": {"dy": X, "indices": INDICES, "n": 3},
 }
+BYTES = X.astype(np.int8)
 
 
 def assert_refused(
@@ -83,6 +84,86 @@ def test_bad_argument(
 
 
 @pytest.mark.parametrize(
+    ("operator", "arguments", "text", "status"),
+    [
+        ("tile", (X, (1, -1)), "times [1, -1] has a negative count", INVALID),
+        ("tile", (X, 2**62), "overflows", INVALID),
+        ("tile", (X, (2**31, 2**31)), "overflows", INVALID),
+        ("tile", (X, 2**64 + 1), f"times {2**64 + 1}", INVALID),
+        ("tile", (X, (1,) * 9), "times has 9 entries", INVALID),
+        ("tile", (X, 2), "out has shape [2, 3], not [2, 6]", INVALID),
+        ("repeat", (X, 1.0), "times is 1.0", INVALID),
+        ("repeat", (X, None), "times is None", INVALID),
+        ("repeat", (BYTES, 1), "dtype f32", INVALID),
+        ("tile_backward", (X, (2, 3), 2), "must have shape [2, 6]", INVALID),
+        ("tile_backward", (X, (2, -3), -1), "-3", INVALID),
+        ("tile_backward", (X, (1,) * 9, 1), "shape has 9 entries", INVALID),
+        ("repeat_backward", (X, (2, 1), 3), "out has shape [2, 3], not [2, 1]", INVALID),
+        ("repeat_backward", (X > 1, (2, 3), 1), "dtype bool", UNSUPPORTED),
+        ("reduce", ("median", X), "mode is 'median', not one of 'sum'", INVALID),
+        ("reduce", ("sum", X, (1, -1)), "axis -1 is repeated", INVALID),
+        ("reduce", ("sum", X, 2), "axis 2 is out of range", INVALID),
+        ("reduce", ("sum", X, 2**32), f"axes {2**32}", INVALID),
+        ("reduce", ("sum", X, [0] * 9), "axes has 9 entries", INVALID),
+        ("reduce", ("sum", X, 0, True), "out has shape [2, 3], not [1, 3]", INVALID),
+        ("reduce", ("sum", X > 1, ()), "dtype bool", UNSUPPORTED),
+        ("reduce", ("logsumexp", BYTES, ()), "dtype i8", UNSUPPORTED),
+        ("reduce", ("max", Quantized(BYTES, 1, 0), ()), "dtype qint8", UNSUPPORTED),
+        ("elemwise", ("plus", X, X), "mode is 'plus'", INVALID),
+        ("elemwise", ("add",), "no inputs", INVALID),
+        ("elemwise", ("add", X), "takes 2 inputs, not 1", INVALID),
+        ("elemwise", ("add", X, X, X, X), "takes 2 inputs, not 4", INVALID),
+        ("elemwise", ("add", X, X.T), "does not broadcast", INVALID),
+        ("elemwise", ("add", X, BYTES), "input 1 has dtype i8", INVALID),
+        ("elemwise", ("add", X, np.float64(1)), "input 1 has dtype f64", INVALID),
+        ("elemwise", ("add", X, [1.0]), "input 1 is a list", INVALID),
+        ("elemwise", ("add", 1, None), "input 1 is a NoneType", INVALID),
+        ("elemwise", ("add", X, 1e39), "1e+39, which does not fit dtype float32", INVALID),
+        ("elemwise", ("add", X, 10**400), "does not fit", INVALID),
+        ("elemwise", ("add", BYTES, 128), "128, which does not fit dtype int8", INVALID),
+        ("elemwise", ("add", 0.5, BYTES), "input 0 is 0.5, which does not fit", INVALID),
+        ("elemwise", ("add", BYTES.view(np.uint8), -1), "does not fit", INVALID),
+        ("elemwise", ("and", X > 1, 2), "does not fit dtype bool", INVALID),
+        ("elemwise", ("lt", X, X), "must be bool", INVALID),
+        ("elemwise", ("where", X, X, X), "input 0 has unsupported dtype f32", UNSUPPORTED),
+        ("elemwise", ("where", X > 1, 1.0, 0.0), "no other input", INVALID),
+        ("elemwise", ("where", X > 1, Quantized(BYTES, 1, 0), 0), "quantised", UNSUPPORTED),
+        ("cast", (X, "float16"), "out has dtype float32, not float16", INVALID),
+        ("cast", (X, QuantizedType("int8", 2, 1)), "not int8 with scale 2.0", INVALID),
+        ("cast", (X, None), "dtype is None", INVALID),
+        ("cast", (X, "complex64"), "complex64", UNSUPPORTED),
+        ("cast", (Quantized(X, 1, 0), "float32"), "x is stored as float32", UNSUPPORTED),
+        ("cast", (Quantized(BYTES, 0, 0), "float32"), "scale 0", INVALID),
+        ("cast", (Quantized(BYTES, np.nan, 0), "float32"), "scale nan", INVALID),
+        ("cast", (Quantized(BYTES, 1, 128), "float32"), "zero point 128", INVALID),
+        ("cast", (Quantized(BYTES, 1, 2**32), "float32"), f"zero point {2**32}", INVALID),
+        ("copy", (X[0],), "out has shape [2, 3], not [3]", INVALID),
+        ("copy", (BYTES,), "dtype f32", INVALID),
+    ],
+)
+def test_bad_call(
+    h: Handle, operator: str, arguments: tuple[Any, ...], text: str, status: Status
+) -> None:
+    out = np.full(X.shape, 7, np.float32)
+    with refused(text, status):
+        getattr(h, operator)(*arguments, out=out)
+    assert (out == 7).all()
+
+
+def test_a_bad_type_for_the_result(h: Handle) -> None:
+    with refused("out has dtype float32, not float64"):
+        h.reduce("sum", X, (), dtype="float64", out=X.copy())
+    with refused("dtype bool", UNSUPPORTED):
+        h.reduce("sum", X, dtype=bool)
+    with refused("scale -1"):
+        h.cast(X, QuantizedType("int8", -1))
+    with refused("stored as int16", UNSUPPORTED):
+        QuantizedType("int16", 1)
+    with refused("has scale 2"):
+        h.copy(Quantized(BYTES, 1, 0), out=Quantized(BYTES.copy(), 2, 0))
+
+
+@pytest.mark.parametrize(
     ("out", "text"),
     [
         (np.frombuffer(bytes(24), np.float32).reshape(2, 3), "out is read-only"),
@@ -105,6 +186,14 @@ def test_overlap(h: Handle) -> None:
         h.softmax(floats[:-1], out=floats[1:])
     with refused("overlaps x"):
         h.argsort(floats, out=(floats, None))
+    with refused("overlaps input 0"):
+        h.elemwise("add", floats[:-1], 1, out=floats[1:])
+    with refused("overlaps input 1"):
+        h.elemwise("add", floats, floats[:1], out=floats)
+    with refused("overlaps x"):
+        h.copy(floats[::-1], out=floats)
+    with refused("overlaps x"):
+        h.reduce("sum", floats, keepdims=True, out=floats[:1])
     with refused("overlaps"):
         h.argsort(store.copy(), out=(store, store))
     assert store.tolist() == floats.tolist() == list(range(9, 0, -1))

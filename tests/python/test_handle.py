@@ -18,11 +18,13 @@ from meglite import Handle, Status
 from support import assert_same_bits, exact_argsort, normal, refused
 
 
-def test_the_documented_example_prints_what_it_says(capsys: pytest.CaptureFixture[str]) -> None:
+def test_the_documented_examples_print_what_they_say(capsys: pytest.CaptureFixture[str]) -> None:
     page = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(example, {})
-    assert capsys.readouterr().out == example.rpartition("# ")[2]
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example, {})
+        assert capsys.readouterr().out == example.rpartition("# ")[2]
 
 
 def test_describes_itself() -> None:
@@ -81,6 +83,8 @@ def test_cannot_be_copied(cpu: Handle) -> None:
 def test_remembers_each_call_by_all_of_its_options(h: Handle) -> None:
     y, dy = np.array([0.5, 0.5]), np.array([1.0, 0.0])
     assert [h.softmax_backward(y, dy, scale=scale)[0] for scale in (-1, -2)] == [-0.25, -0.5]
+    zeros = [h.softmax_backward(y, dy, scale=scale)[0] for scale in (0.0, -0.0, 0, -0.0)]
+    assert np.signbit(zeros).tolist() == [False, True, False, True]
     for n in [*range(2, 600), 2]:  # more shapes than a handle remembers
         assert h.argsort_backward(dy, np.array([1, 0]), n).tolist() == [0, 1] + [0] * (n - 2)
 

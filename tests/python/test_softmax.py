@@ -77,12 +77,17 @@ def test_special_values_match_pytorch(h: Handle, dtype: str, log: bool) -> None:
 @pytest.mark.parametrize("dtype", FLOATS[:3])
 @pytest.mark.parametrize(("shape", "axis"), PROBLEMS, ids=str)
 def test_tuned_back_ends_give_the_same_bits(
-    tuned: Handle, rng: Generator, shape: tuple[int, ...], axis: int, dtype: str, log: bool
+    tuned: Handle,
+    plain: Handle,
+    rng: Generator,
+    shape: tuple[int, ...],
+    axis: int,
+    dtype: str,
+    log: bool,
 ) -> None:
     x, dy = normal(rng, shape, dtype), normal(rng, shape, dtype)
-    with Handle(threads=1, isa="portable") as plain:
-        y = plain.softmax(x, axis, log, 0.3)
-        dx = plain.softmax_backward(y, dy, axis, log, 0.3)
+    y = plain.softmax(x, axis, log, 0.3)
+    dx = plain.softmax_backward(y, dy, axis, log, 0.3)
     assert_same_bits(tuned.softmax(x, axis, log, 0.3), y)
     assert_same_bits(tuned.softmax_backward(y, dy, axis, log, 0.3), dx)
 
