@@ -8,14 +8,20 @@
  */
 #include "cpu/elemwise.h"
 
-#include "cpu/walk.h"
+#include "cpu/copy.h"
 
+/* Thresholds, in elements unless they say otherwise. Times are for f32 on Sapphire Rapids. */
 enum {
+    /* Five buffers leave half of a 48 KiB first-level cache to the operands. */
     CHUNK_BYTES = 4096,
-    MAX_LINES = 256,
+    /* Adding a bias takes 0.18 ns an element both in direct runs of 64 and in staged ones of 63. */
     SHORT_RUN = 64,
-    MAX_CELL = 256,
+    /* Staging costs a call 50 ns, as much as a few direct runs. */
     FEW_POINTS = 16,
+    /* A chunk of f32 then holds at least four cells. A column broadcast over runs of 64 takes
+     * 0.38 ns an element run by run, and 0.25 ns in cells. */
+    MAX_CELL = 256,
+    /* The least for a thread: about 3 µs of add, or of gelu. */
     CHEAP_GRAIN = 16384,
     COSTLY_GRAIN = 4096,
 };
@@ -117,78 +123,109 @@ static meg_status run_direct(meg_handle *handle, const meg_problem *problem, con
 static meg_fit plan_staged(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_grid *grid = &problem->grid;
     int rank = grid->rank;
-    for (int64_t cell = 1; rank > 1 && grid->extent[rank - 1] <= MAX_CELL / cell; rank--)
-        cell *= grid->extent[rank - 1];
+    for (int64_t cell = grid->extent[rank - 1]; rank > 1 && cell <= MAX_CELL; rank--)
+        cell *= grid->extent[rank - 2];
     plan->param[RANK] = rank;
     plan->variant = (rank < grid->rank ? CELLS : 0) | (widens(handle, problem) ? HALVES : 0);
     plan_tasks(handle, problem, plan);
     return MEG_FIT_BEST;
 }
 
+/* A dimension of a chunk, with its distances in bytes. */
+typedef struct axis {
+    int64_t extent, in_tensor, in_buffer;
+    bool counts_cells; /* the last chunk of a run has fewer */
+} axis;
+
 /* An operand's layout in any chunk. */
 typedef struct layout {
     meg_dtype dtype;
     int size;
     bool dense, widened;
-    int64_t step;              /* along a line, in bytes */
-    int64_t offset[MAX_LINES]; /* of each line, unless dense */
+    /* Unless it is dense: how to copy it. A kernel takes the first two axes. */
+    bool spreads;
+    int axes;
+    axis axis[MEG_MAX_RANK];
 } layout;
 
 typedef struct staged_job {
-    const meg_elemwise_kernels *kernels;
+    const meg_cpu_kernels *kernels;
     meg_elemwise_fn kernel;
     int inputs;
-    int64_t chunk, cell;  /* the cells in a whole chunk, and the elements in a cell */
-    int64_t lines, width; /* of a cell. With cells of one element, a chunk is one line. */
+    int64_t chunk, cell; /* the cells in a whole chunk, and the elements in a cell */
     layout operand[OPERANDS];
 } staged_job;
 
 typedef struct buffer {
-    _Alignas(64) char bytes[CHUNK_BYTES + MEG_GATHER_SLACK];
+    _Alignas(64) char bytes[CHUNK_BYTES + MEG_SPREAD_SLACK];
 } buffer;
 
 static void describe(const staged_job *job, const meg_grid *grid, int rank, int index,
                      layout *out) {
     const int64_t *stride = grid->operand[index].stride;
     const int last = grid->rank - 1;
-    out->step = stride[last] * out->size;
     out->dense = true;
     for (int64_t d = last, run = 1; d >= rank - 1; run *= grid->extent[d--])
         out->dense &= stride[d] == run;
-    out->offset[0] = 0;
     if (out->dense) return;
-    /* Each further dimension repeats the offsets so far. */
-    for (int64_t d = last - 1, known = 1; d >= rank - 1; d--) {
-        const int64_t total = known * (d >= rank ? grid->extent[d] : job->chunk);
-        const int64_t distance = stride[d] * out->size;
-        for (int64_t l = known; l < total; l++)
-            out->offset[l] = out->offset[l - known] + distance;
-        known = total;
+    /* Spreading must follow the buffer's order. Otherwise the longest axes go first, after a line
+     * that can be moved in vectors. */
+    out->spreads = stride[last] == 0;
+    const int fixed = out->spreads
+                          ? MEG_MAX_RANK
+                          : stride[last] == 1 && grid->extent[last] * out->size >= COPY_PIECE;
+    out->axes = 0;
+    out->axis[1] = (axis){.extent = 1};
+    for (int64_t d = last, run = out->size; d >= rank - 1; run *= grid->extent[d--]) {
+        const axis next = {d < rank ? job->chunk : grid->extent[d], stride[d] * out->size, run,
+                           d < rank};
+        int at = out->axes++;
+        for (; at > fixed && out->axis[at - 1].extent < next.extent; at--)
+            out->axis[at] = out->axis[at - 1];
+        out->axis[at] = next;
     }
 }
 
-static meg_lines lines_of(const staged_job *job, const layout *operand, char *data, int64_t cells) {
-    const bool one_line = job->cell == 1;
-    return (meg_lines){data,
-                       operand->offset,
-                       one_line ? 1 : cells * job->lines,
-                       one_line ? cells : job->width,
-                       operand->step,
-                       operand->size};
+static int64_t extent_of(const axis *a, int64_t cells) {
+    return a->counts_cells ? cells : a->extent;
+}
+
+/* Copies the first `axes` axes of a chunk to a buffer, or back. */
+static void copy_chunk(const staged_job *job, const layout *operand, bool write, int axes,
+                       char *tensor, char *staged, int64_t cells) {
+    if (axes > 2) {
+        const axis *outer = &operand->axis[axes - 1];
+        for (int64_t i = 0; i < extent_of(outer, cells); i++)
+            copy_chunk(job, operand, write, axes - 1, tensor + i * outer->in_tensor,
+                       staged + i * outer->in_buffer, cells);
+        return;
+    }
+    const axis *along = &operand->axis[0], *across = &operand->axis[1];
+    meg_runs runs;
+    runs.length = extent_of(along, cells);
+    runs.rows = extent_of(across, cells);
+    runs.data[write] = tensor;
+    runs.step[write] = along->in_tensor;
+    runs.pitch[write] = across->in_tensor;
+    runs.data[!write] = staged;
+    runs.step[!write] = along->in_buffer;
+    runs.pitch[!write] = across->in_buffer;
+    (operand->spreads ? job->kernels->elemwise->spread : job->kernels->copy->move)(&runs,
+                                                                                   operand->size);
 }
 
 static void convert(const staged_job *job, const layout *operand, bool write, char *halves,
                     buffer *floats, int64_t cells) {
     const meg_span span = {halves, operand->dtype, 1, 0, cells * job->cell, 1};
-    job->kernels->move->copy[write](&span, (float *)floats->bytes, 0);
+    job->kernels->elemwise->move->copy[write](&span, (float *)floats->bytes, 0);
 }
 
 static void fetch(const staged_job *job, const layout *operand, char *data, int64_t cells,
                   buffer *to, buffer *spare) {
     if (!operand->dense) {
-        const meg_lines lines = lines_of(job, operand, data, cells);
-        data = operand->widened ? spare->bytes : to->bytes;
-        job->kernels->gather(&lines, data);
+        char *staged = operand->widened ? spare->bytes : to->bytes;
+        copy_chunk(job, operand, false, operand->axes, data, staged, cells);
+        data = staged;
     }
     if (operand->widened) convert(job, operand, false, data, to, cells);
 }
@@ -197,10 +234,9 @@ static void deliver(const staged_job *job, const layout *operand, char *data, in
                     buffer *from, buffer *spare) {
     if (operand->widened)
         convert(job, operand, true, operand->dense ? data : spare->bytes, from, cells);
-    if (!operand->dense) {
-        const meg_lines lines = lines_of(job, operand, data, cells);
-        job->kernels->scatter(&lines, operand->widened ? spare->bytes : from->bytes);
-    }
+    if (!operand->dense)
+        copy_chunk(job, operand, true, operand->axes, data,
+                   operand->widened ? spare->bytes : from->bytes, cells);
 }
 
 static void visit_staged(const void *context, const meg_runs *runs) {
@@ -237,14 +273,12 @@ static meg_status run_staged(meg_handle *handle, const meg_problem *problem, con
     const meg_grid *grid = &problem->grid;
     const int rank = (int)plan->param[RANK];
     staged_job job;
-    job.kernels = meg_cpu_kernels_of(handle)->elemwise;
+    job.kernels = meg_cpu_kernels_of(handle);
     job.kernel = kernel_of(handle, problem);
     job.inputs = grid->operands - 1;
-    job.width = rank < grid->rank ? grid->extent[grid->rank - 1] : 1;
-    job.lines = 1;
-    for (int d = rank; d < grid->rank - 1; d++)
-        job.lines *= grid->extent[d];
-    job.cell = job.lines * job.width;
+    job.cell = 1;
+    for (int d = rank; d < grid->rank; d++)
+        job.cell *= grid->extent[d];
     int widest = plan->variant & HALVES ? sizeof(float) : 1;
     for (int i = 0; i < grid->operands; i++) {
         layout *operand = &job.operand[i];
@@ -253,8 +287,7 @@ static meg_status run_staged(meg_handle *handle, const meg_problem *problem, con
         operand->widened = (plan->variant & HALVES) && is_half(operand->dtype);
         widest = (int)meg_max(widest, operand->size);
     }
-    job.chunk = meg_min(CHUNK_BYTES / (widest * job.cell), grid->extent[rank - 1]);
-    if (job.cell > 1) job.chunk = meg_min(job.chunk, MAX_LINES / job.lines);
+    job.chunk = meg_min(CHUNK_BYTES / (uint32_t)(widest * job.cell), grid->extent[rank - 1]);
     for (int i = 0; i < grid->operands; i++)
         describe(&job, grid, rank, i, &job.operand[i]);
     meg_walk(handle, grid, rank, (int)plan->param[TASKS], visit_staged, &job);

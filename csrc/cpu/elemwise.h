@@ -5,35 +5,25 @@
 
 #include "core/modes.h"
 #include "cpu/chunk.h"
+#include "cpu/walk.h"
 
 /* `y` may be an input. Those that the mode lacks must repeat one that it has. */
 typedef void (*meg_elemwise_fn)(void *y, const void *a, const void *b, const void *c,
                                 int64_t count);
 
-/* Element i of line l is `offset[l] + i * step` bytes from `data`. */
-typedef struct meg_lines {
-    char *data;
-    const int64_t *offset;
-    int64_t count, length, step;
-    int size; /* of an element */
-} meg_lines;
-
-/* The bytes past the last line that gathering may overwrite. */
-enum { MEG_GATHER_SLACK = 64 };
-
 /* For sets of modes. */
 #define MEG_MODE_BIT(id) (UINT64_C(1) << MEG_ELEMWISE_##id)
 
-enum { MEG_ELEMWISE_DTYPES = MEG_DTYPE_BOOL + 1 };
+enum { MEG_ELEMWISE_DTYPES = MEG_DTYPE_BOOL + 1, MEG_SPREAD_SLACK = 64 };
 
 typedef struct meg_elemwise_kernels {
     /* By mode and the inputs' dtype. Most modes have none for f16 and bf16, and a signed dtype has
      * none where the unsigned one gives the same bits. */
     meg_elemwise_fn apply[MEG_ELEMWISE_END][MEG_ELEMWISE_DTYPES];
     meg_elemwise_fn where[sizeof(uint64_t) + 1]; /* by the values' size */
-    /* Between lines and a dense buffer. */
-    void (*gather)(const meg_lines *lines, char *buffer);
-    void (*scatter)(const meg_lines *lines, const char *buffer);
+    /* As copy's `fill`, into adjacent runs, but twice as fast on short ones: it stores whole
+     * vectors, and so up to MEG_SPREAD_SLACK bytes past the end. */
+    void (*spread)(const meg_runs *runs, int64_t size);
     const meg_move_kernels *move;
 } meg_elemwise_kernels;
 

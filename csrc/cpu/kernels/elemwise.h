@@ -4,7 +4,7 @@
 #ifndef MEG_CPU_KERNELS_ELEMWISE_H
 #define MEG_CPU_KERNELS_ELEMWISE_H
 
-#include "cpu/kernels/elemwise_lines.h"
+#include "cpu/elemwise.h"
 #include "cpu/kernels/elemwise_open.h"
 #include "cpu/kernels/move.h"
 #include "math/elemwise_f32.h"
@@ -167,6 +167,35 @@ DEFINE_WHERE(uint16_t)
 DEFINE_WHERE(uint32_t)
 DEFINE_WHERE(uint64_t)
 
+/* ---- Broadcasts ---- */
+
+MEG_INLINE void spread_sized(int size, const meg_runs *runs) {
+    typedef uint64_t words __attribute__((vector_size(sizeof(vf32))));
+    const int64_t bytes = runs->length * size, pitch = runs->pitch[0];
+    const uint32_t copies = size == 1 ? 0x1010101 : size == 2 ? 0x10001 : 1;
+    const char *from = runs->data[0];
+    char *line = runs->data[1];
+    for (int64_t left = runs->rows; left > 0; left--, from += pitch, line += bytes) {
+        const uint64_t bits = meg_load_bits(size, from);
+        const vf32 v =
+            size == 8 ? (vf32)(bits + (words){0}) : (vf32)((uint32_t)bits * copies + (vu32){0});
+        vf_store((float *)line, v);
+        for (int64_t done = sizeof v; done < bytes; done += sizeof v)
+            vf_store((float *)(line + done), v);
+    }
+}
+
+static void elemwise_spread(const meg_runs *runs, int64_t size) {
+    if (size == 1)
+        spread_sized(1, runs);
+    else if (size == 2)
+        spread_sized(2, runs);
+    else if (size == 4)
+        spread_sized(4, runs);
+    else
+        spread_sized(8, runs);
+}
+
 /* ---- The table. A loop that it does not name is never compiled. ---- */
 
 /* The modes in which a signed dtype gives the bits of the unsigned one. */
@@ -192,8 +221,8 @@ DEFINE_WHERE(uint64_t)
 static const meg_elemwise_kernels elemwise_kernels = {
     {MEG_ELEMWISE_MODES(TABLE_ENTRIES)},
     {[1] = where_uint8_t, [2] = where_uint16_t, [4] = where_uint32_t, [8] = where_uint64_t},
-    gather_lines,
-    scatter_lines,
+
+    elemwise_spread,
     &move_kernels};
 
 #endif
