@@ -21,7 +21,7 @@ enum {
     /* A chunk of f32 then holds at least four cells. A column broadcast over runs of 64 takes
      * 0.38 ns an element run by run, and 0.25 ns in cells. */
     MAX_CELL = 256,
-    /* The least for a thread: about 3 µs of add, or of gelu. */
+    /* The least for a thread: about 3 µs of add, or of gelu. Two threads then just break even. */
     CHEAP_GRAIN = 16384,
     COSTLY_GRAIN = 4096,
 };
@@ -74,13 +74,14 @@ static void plan_tasks(const meg_handle *handle, const meg_problem *problem, meg
 static meg_fit plan_direct(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_grid *grid = &problem->grid;
     const int last = grid->rank - 1;
+    meg_assume(last >= 0);
     if (widens(handle, problem)) return MEG_FIT_NONE;
     for (int i = 0; i < grid->operands; i++)
         if (grid->operand[i].stride[last] != 1) return MEG_FIT_NONE;
     plan->variant = last > 0 ? ROWS : 0;
     plan_tasks(handle, problem, plan);
-    return last == 0 || grid->extent[last] >= SHORT_RUN || grid->count <= FEW_POINTS ? MEG_FIT_BEST
-                                                                                     : MEG_FIT_ABLE;
+    const bool short_runs = last > 0 && grid->extent[last] < SHORT_RUN;
+    return short_runs && grid->count > FEW_POINTS ? MEG_FIT_ABLE : MEG_FIT_BEST;
 }
 
 typedef struct direct_job {
@@ -95,6 +96,7 @@ static void apply(meg_elemwise_fn kernel, int inputs, char *const *data, int64_t
 static void visit_direct(const void *context, const meg_runs *runs) {
     const direct_job *job = context;
     char *data[OPERANDS] = {0};
+    meg_assume(job->inputs > 0);
     for (int64_t row = 0; row < runs->rows; row++) {
         for (int i = 0; i <= job->inputs; i++)
             data[i] = runs->data[i] + row * runs->pitch[i];
@@ -242,6 +244,7 @@ static void deliver(const staged_job *job, const layout *operand, char *data, in
 static void visit_staged(const void *context, const meg_runs *runs) {
     const staged_job *job = context;
     const int out = job->inputs;
+    meg_assume(out > 0);
     buffer staged[OPERANDS], spare;
     struct {
         const char *data;

@@ -21,6 +21,7 @@ static void walk_stretch(void *argument, int32_t task) {
     const walk *w = argument;
     const meg_grid *grid = w->grid;
     const int last = w->rank - 1;
+    meg_assume(last >= 0 && last < MEG_MAX_GRID_RANK);
     const int64_t width = grid->extent[last];
     int64_t start = stretch_start(w, task), left = stretch_start(w, task + 1) - start;
     int64_t index[MEG_MAX_GRID_RANK], size[MEG_MAX_GRID_OPERANDS];

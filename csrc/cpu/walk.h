@@ -4,6 +4,11 @@
 
 #include "cpu/cpu.h"
 
+/* States an invariant of grids, for the compiler and the static analyser. */
+MEG_INLINE void meg_assume(bool fact) {
+    if (!fact) __builtin_unreachable();
+}
+
 /* `rows` runs of `length` points each. Distances are in bytes. */
 typedef struct meg_runs {
     int64_t rows, length;

@@ -230,7 +230,7 @@ MEG_INLINE vf32 ew_gelu(vf32 x) {
     /* EW_TAIL_UNIT * 2^(-r / period), to within 0.77. */
     const float fraction[] = {-0x1.0fb424p-44f, 0x1.5739c4p-41f,  -0x1.555ac8p-38f,
                               0x1.fffe54p-36f,  -0x1.00001ep-33f, 0x1p-32f};
-    const vf32 a = vf_abs_up_to(x, vf_set(14.45f));
+    const vf32 a = vf_abs_up_to(x, vf_set(14.75f));
     const vf32 shifted = vf_fma(a * a, vf_set(-1 / period), vf_set(magic + EW_TAIL_BIAS));
     const vf32 k = shifted - magic;
     const vf32 r = vf_fma(a, a, vf_fma(k, vf_set(period), vf_set(-EW_TAIL_BIAS * period)));

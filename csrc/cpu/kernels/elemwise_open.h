@@ -63,8 +63,8 @@ MEG_INLINE vf32 vf_pow(vf32 a, vf32 b) {
     const vf32 exponent = b * logarithm, low = vf_fma(b, log_low, vf_fms(b, logarithm, exponent));
     const vf32 size =
         ew_exp_of_sum(exponent, vf_select(vf_less(vf_abs(exponent), vf_set(128)), low, vf_set(0)));
-    /* a - a is NaN for an infinite base, the only negative one with fractional powers. */
-    const vf32 fractional = vf_select(ew_is_negative(a + (a - a)), vf_set(NAN), size);
+    /* The sum is NaN for -inf, the only negative base with fractional powers. */
+    const vf32 fractional = vf_select(ew_is_negative(a + a * 0), vf_set(NAN), size);
     const vf32 half = b * 0.5f;
     const vf32 whole = vf_select(vf_equal(vf_rint(half), half), size, ew_copysign(size, a));
     return vf_or_by_f64(vf_select(vf_equal(vf_rint(b), b), whole, fractional), vf_is_nan(exponent),

@@ -11,7 +11,13 @@ MEG_INLINE vmask vf_equal(vf32 a, vf32 b) { return _mm512_cmp_ps_mask(a, b, _CMP
 MEG_INLINE vf32 vf_at_least(vf32 v, vf32 limit) { return _mm512_max_ps(limit, v); }
 MEG_INLINE vf32 vf_at_most(vf32 v, vf32 limit) { return _mm512_min_ps(limit, v); }
 
-MEG_INLINE vf32 vf_abs_up_to(vf32 v, vf32 limit) { return _mm512_range_ps(v, limit, 0xA); }
+/* In place, because on Sapphire Rapids vrangeps waits for its destination's old value. With the
+ * intrinsic, that chained gelu's iterations together and tripled its time. */
+MEG_INLINE vf32 vf_abs_up_to(vf32 v, vf32 limit) {
+    __asm__("vrangeps $10, %1, %0, %0" : "+v"(v) : "v"(limit));
+    return v;
+}
+
 MEG_INLINE vf32 vf_scale(vf32 v, vf32 k, vf32 shifted) { return _mm512_scalef_ps(v, k); }
 
 MEG_INLINE vf32 vf_sqrt(vf32 v) { return _mm512_sqrt_ps(v); }
