@@ -3,7 +3,8 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use megenginelite::{Handle, Result, Workspace, cuda_device_count};
+use megenginelite::elemwise::add;
+use megenginelite::{Handle, Reduction, Result, Workspace, cuda_device_count};
 
 /// Few enough that a GPU's launch queue never fills and blocks the host.
 const CALLS_PER_BATCH: u32 = 200;
@@ -22,11 +23,15 @@ fn measure(handle: &Handle) -> Result<()> {
     let x = &handle.upload(&[3.0_f32, 1.0, 4.0, 1.0, 5.0, 9.0, 2.0, 6.0])?;
     let mut y = handle.softmax(x, -1)?;
     let mut order = handle.argsort(x, -1)?;
+    let mut sum = handle.reduce(Reduction::Sum, x, -1)?;
     let mut workspace = Workspace::default();
     workspace.reserve(handle, handle.softmax_workspace_size(x, &y, -1)?)?;
     workspace.reserve(handle, handle.softmax_backward_workspace_size(x, x, &y, -1)?)?;
     workspace.reserve(handle, handle.argsort_workspace_size(x, &order, -1)?)?;
     workspace.reserve(handle, handle.argsort_backward_workspace_size(x, &order, &y, -1)?)?;
+    workspace.reserve(handle, handle.reduce_workspace_size(Reduction::Sum, x, &sum, -1)?)?;
+    workspace.reserve(handle, handle.elemwise_workspace_size(add(x, x), &y)?)?;
+    workspace.reserve(handle, handle.copy_workspace_size(x, &y)?)?;
 
     time(handle, "softmax_into", || handle.softmax_into(x, &mut y, -1, &mut workspace))?;
     time(handle, "softmax_backward_into", || {
@@ -36,6 +41,11 @@ fn measure(handle: &Handle) -> Result<()> {
     time(handle, "argsort_backward_into", || {
         handle.argsort_backward_into(x, &order, &mut y, -1, &mut workspace)
     })?;
+    time(handle, "reduce_into", || {
+        handle.reduce_into(Reduction::Sum, x, &mut sum, -1, &mut workspace)
+    })?;
+    time(handle, "elemwise_into", || handle.elemwise_into(add(x, x), &mut y, &mut workspace))?;
+    time(handle, "copy_into", || handle.copy_into(x, &mut y, &mut workspace))?;
     time(handle, "softmax", || handle.softmax(x, -1))?;
     // Everything but the kernel or its launch: the same checks and the same plan.
     time(handle, "softmax_workspace_size", || handle.softmax_workspace_size(x, &y, -1))

@@ -3,9 +3,14 @@ use std::fmt;
 use half::{bf16, f16};
 use megenginelite_sys as sys;
 
+use crate::Quantised;
+
 mod sealed {
-    /// Only for types with no padding and no invalid bit pattern, whose zero is all zero bits:
-    /// the crate reads back as `Self` whatever bytes a kernel or a copy has left.
+    /// Only for types with no padding, whose zero is all zero bits, and which have no invalid bit
+    /// pattern: the crate reads back as `Self` whatever bytes a kernel or a copy has left.
+    ///
+    /// `bool` is the exception, and in host memory it is always 0 or 1: so are the bools of every
+    /// host view, operators either compute 0 or 1 or copy those, and downloads normalise.
     pub trait Sealed {}
 }
 
@@ -15,28 +20,79 @@ pub trait Element: sealed::Sealed + Copy + fmt::Debug + Send + Sync + 'static {
     const DTYPE: DType;
 }
 
+/// The floats, the integers and `bool`: every element that is not [`Quantised`].
+pub trait Plain: Element {}
+
+/// The floats and the [`Quantised`] elements.
+pub trait Real: Element {}
+
 /// The float and integer elements.
-pub trait Number: Element {}
+pub trait Number: Plain {}
+
+/// The integers and `bool`.
+pub trait Logical: Plain {}
 
 /// `f32`, [`struct@f16`], [`bf16`] and `f64`.
-pub trait Float: Number {}
+pub trait Float: Number + Real {}
+
+/// `i8` to `i64`, and `u8` to `u64`.
+pub trait Integer: Number + Logical {}
 
 /// `i32` and `i64`.
-pub trait IndexType: Number {}
+pub trait IndexType: Integer {}
+
+/// `i8`, `u8` and `i32`: the integers that a [`Quantised`] element can store.
+pub trait Stored: Integer + Into<i32> + TryFrom<i32> {
+    /// The type of `Quantised<Self>`, as a value.
+    const QUANTISED: DType;
+}
+
+/// The element type that options give the output of an operator whose input has type `T`: any
+/// [`Element`], or [`SameType`].
+pub trait OutputType<T>: sealed::Sealed + Copy {
+    /// The output's element type.
+    type Element: Element;
+}
+
+/// The default [`OutputType`]: that of the input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SameType {}
+
+impl sealed::Sealed for SameType {}
+
+impl<T: Element> OutputType<T> for SameType {
+    type Element = T;
+}
+
+impl<T, U: Element> OutputType<T> for U {
+    type Element = U;
+}
+
+impl<S: Stored> sealed::Sealed for Quantised<S> {}
+impl<S: Stored> Real for Quantised<S> {}
+impl<S: Stored> Element for Quantised<S> {
+    const DTYPE: DType = S::QUANTISED;
+}
 
 macro_rules! dtypes {
-    ($($variant:ident = $raw:ident, $element:ident: $($class:ident)+;)*) => {
-        /// An element type, as a value. It displays as the Rust type's name.
+    (
+        plain { $($variant:ident = $raw:ident, $element:ident: $($class:ident)+;)* }
+        quantised { $($q_variant:ident = $q_raw:ident, $q_name:literal, $stored:ident;)* }
+    ) => {
+        /// An element type, as a value. It displays as the Rust type's name, or as `qint8`,
+        /// `quint8` or `qint32`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum DType {
             $(#[doc = concat!("`", stringify!($element), "`")] $variant,)*
+            $(#[doc = concat!("`Quantised<", stringify!($stored), ">`")] $q_variant,)*
         }
 
         impl DType {
             pub(crate) const fn raw(self) -> sys::meg_dtype {
                 match self {
                     $(Self::$variant => sys::$raw,)*
+                    $(Self::$q_variant => sys::$q_raw,)*
                 }
             }
         }
@@ -45,6 +101,7 @@ macro_rules! dtypes {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.pad(match self {
                     $(Self::$variant => stringify!($element),)*
+                    $(Self::$q_variant => $q_name,)*
                 })
             }
         }
@@ -54,22 +111,34 @@ macro_rules! dtypes {
             impl Element for $element {
                 const DTYPE: DType = DType::$variant;
             }
+            impl Plain for $element {}
             $(impl $class for $element {})+
         )*
+        $(impl Stored for $stored {
+            const QUANTISED: DType = DType::$q_variant;
+        })*
     };
 }
 
 dtypes! {
-    F32 = MEG_DTYPE_F32, f32: Number Float;
-    F16 = MEG_DTYPE_F16, f16: Number Float;
-    BF16 = MEG_DTYPE_BF16, bf16: Number Float;
-    F64 = MEG_DTYPE_F64, f64: Number Float;
-    I8 = MEG_DTYPE_I8, i8: Number;
-    I16 = MEG_DTYPE_I16, i16: Number;
-    I32 = MEG_DTYPE_I32, i32: Number IndexType;
-    I64 = MEG_DTYPE_I64, i64: Number IndexType;
-    U8 = MEG_DTYPE_U8, u8: Number;
-    U16 = MEG_DTYPE_U16, u16: Number;
-    U32 = MEG_DTYPE_U32, u32: Number;
-    U64 = MEG_DTYPE_U64, u64: Number;
+    plain {
+        F32 = MEG_DTYPE_F32, f32: Number Real Float;
+        F16 = MEG_DTYPE_F16, f16: Number Real Float;
+        BF16 = MEG_DTYPE_BF16, bf16: Number Real Float;
+        F64 = MEG_DTYPE_F64, f64: Number Real Float;
+        I8 = MEG_DTYPE_I8, i8: Number Logical Integer;
+        I16 = MEG_DTYPE_I16, i16: Number Logical Integer;
+        I32 = MEG_DTYPE_I32, i32: Number Logical Integer IndexType;
+        I64 = MEG_DTYPE_I64, i64: Number Logical Integer IndexType;
+        U8 = MEG_DTYPE_U8, u8: Number Logical Integer;
+        U16 = MEG_DTYPE_U16, u16: Number Logical Integer;
+        U32 = MEG_DTYPE_U32, u32: Number Logical Integer;
+        U64 = MEG_DTYPE_U64, u64: Number Logical Integer;
+        Bool = MEG_DTYPE_BOOL, bool: Logical;
+    }
+    quantised {
+        QInt8 = MEG_DTYPE_QINT8, "qint8", i8;
+        QUInt8 = MEG_DTYPE_QUINT8, "quint8", u8;
+        QInt32 = MEG_DTYPE_QINT32, "qint32", i32;
+    }
 }

@@ -176,6 +176,20 @@ impl Layout {
         Ok((self, 0))
     }
 
+    pub fn broadcast(self, shape: &[usize]) -> Result<Part> {
+        let refusal = || invalid!("shape {:?} does not broadcast to {shape:?}", self.shape());
+        let mut layout = Self { strides: [0; MAX_RANK], ..Self::dense(shape)? };
+        let added = shape.len().checked_sub(self.rank).ok_or_else(refusal)?;
+        for (axis, &extent) in self.shape().iter().enumerate() {
+            if extent == shape[added + axis] {
+                layout.strides[added + axis] = self.strides[axis];
+            } else if extent != 1 {
+                return Err(refusal());
+            }
+        }
+        Ok((layout, 0))
+    }
+
     pub fn narrow(mut self, axis: i32, range: impl RangeBounds<usize>) -> Result<Part> {
         let axis = self.axis(axis)?;
         let start = match range.start_bound() {

@@ -22,10 +22,38 @@
 //! | [`Handle::argsort`] | [`Handle::argsort_into`] | [`ArgsortOptions`] |
 //! | [`Handle::sort`] | [`Handle::sort_into`] | [`ArgsortOptions`] |
 //! | [`Handle::argsort_backward`] | [`Handle::argsort_backward_into`] | [`ArgsortBackwardOptions`] |
+//! | [`Handle::reduce`] | [`Handle::reduce_into`] | [`Reduction`], [`ReduceOptions`] |
+//! | [`Handle::elemwise`] | [`Handle::elemwise_into`] | A function of [`elemwise`] |
+//! | [`Handle::tile`], [`Handle::repeat`] | [`Handle::tile_into`], [`Handle::repeat_into`] | A count for each axis |
+//! | [`Handle::tile_backward`], [`Handle::repeat_backward`] | [`Handle::tile_backward_into`], [`Handle::repeat_backward_into`] | The same |
+//! | [`Handle::cast`], [`Handle::quantise`] | [`Handle::cast_into`] | |
+//! | [`Handle::copy`] | [`Handle::copy_into`] | |
 //!
 //! An input is anything that converts to a [`View`], and an output anything that converts to a
 //! [`ViewMut`]: a borrowed tensor, view, slice, array or vector. An axis alone can stand for the
 //! options. A bad argument is an [`Error`], found before anything is written.
+//!
+//! Elements are floats, integers, `bool` or [`Quantised`]. Nothing is promoted: see
+//! [`Handle::cast`].
+//!
+//! # Composing operators
+//!
+//! Reduce with `keepdims`, and the result broadcasts back over the input. This is RMS normalisation:
+//!
+//! ```
+//! use megenginelite::elemwise::{mul, rsqrt, square};
+//! use megenginelite::{Handle, ReduceOptions, Reduction, View};
+//!
+//! let handle = Handle::cpu()?;
+//! let x = View::new(&[2.0_f32, -2.0, 8.0, 8.0], &[2, 2])?;
+//! let rows = ReduceOptions::new().axis(-1).keepdims(true);
+//! let power = handle.reduce(Reduction::Mean, &handle.elemwise(square(x))?, rows)?;
+//! let y = handle.elemwise(mul(x, &handle.elemwise(rsqrt(&power))?))?;
+//! assert_eq!(y.as_slice()?, [1.0, -1.0, 1.0, 1.0]);
+//! # Ok::<(), megenginelite::Error>(())
+//! ```
+//!
+//! The example `compose_softmax` does such work in place and in one [`Workspace`].
 //!
 //! # On a GPU
 //!
@@ -54,10 +82,12 @@
 mod context;
 mod device;
 mod dtype;
+pub mod elemwise;
 mod error;
 mod handle;
 mod layout;
 mod ops;
+mod quantised;
 mod storage;
 mod tensor;
 mod transfer;
@@ -69,12 +99,16 @@ mod workspace;
 mod soundness;
 
 pub use device::{Device, Engine, HAS_CUDA, HAS_CUDNN, Isa, cuda_device_count};
-pub use dtype::{DType, Element, Float, IndexType, Number};
+pub use dtype::{
+    DType, Element, Float, IndexType, Integer, Logical, Number, OutputType, Plain, Real, SameType,
+    Stored,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use handle::{Handle, HandleBuilder};
 pub use layout::MAX_RANK;
-pub use ops::{ArgsortBackwardOptions, ArgsortOptions, SoftmaxOptions};
+pub use ops::{ArgsortBackwardOptions, ArgsortOptions, ReduceOptions, Reduction, SoftmaxOptions};
+pub use quantised::Quantised;
 pub use tensor::Tensor;
 pub use view::View;
 pub use view_mut::ViewMut;

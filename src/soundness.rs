@@ -14,6 +14,7 @@
 //! let (mut x, mut y) = (handle.zeros::<f32>(&[2])?, handle.zeros::<f32>(&[2])?);
 //! let _ = handle.softmax_into(&x, &mut y, -1, &mut scratch);
 //! let _ = handle.softmax_in_place(x.view_mut(), -1, &mut scratch);
+//! let _ = handle.elemwise_into(elemwise::exp(&x), &mut y, &mut scratch);
 //! let _ = unsafe { View::from_raw_parts(&1.0_f32, &[], &[], Device::Cpu) };
 //! let _ = unsafe { ViewMut::from_raw_parts(&mut 1.0_f32, &[], &[], Device::Cpu) };
 //! let _ = unsafe { Handle::builder(Device::Cuda(0)).stream(std::ptr::null_mut()) };
@@ -87,6 +88,18 @@
 //! # let (handle, mut scratch) = (Handle::cpu()?, Workspace::default());
 //! # let (mut x, mut y) = (handle.zeros::<f32>(&[2])?, handle.zeros::<f32>(&[2])?);
 //! handle.softmax_into(&x, y.view(), -1, &mut scratch)?;
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! An elemwise function keeps its inputs borrowed.
+//!
+//! ```compile_fail,E0505
+//! # use megenginelite::*;
+//! # let handle = Handle::cpu()?;
+//! # let x = handle.zeros::<f32>(&[2])?;
+//! let function = elemwise::exp(&x);
+//! drop(x);
+//! handle.elemwise(function)?;
 //! # Ok::<(), Error>(())
 //! ```
 //!

@@ -1,9 +1,11 @@
 use std::fmt;
+use std::mem::ManuallyDrop;
 
 use crate::layout::Layout;
+use crate::quantised::Quantisation;
 use crate::storage::Storage;
 use crate::view::not_on_host;
-use crate::{Device, Element, Handle, Result, View, ViewMut};
+use crate::{Device, Element, Handle, Plain, Result, View, ViewMut};
 
 /// A dense row-major tensor that owns its memory.
 ///
@@ -23,14 +25,18 @@ use crate::{Device, Element, Handle, Result, View, ViewMut};
 pub struct Tensor<T> {
     storage: Storage<T>,
     layout: Layout,
+    quantisation: Quantisation,
+}
+
+impl<T: Plain> Tensor<T> {
+    /// Takes over a vector with exactly the elements of `shape`, without a copy.
+    pub fn from_vec(data: Vec<T>, shape: &[usize]) -> Result<Self> {
+        let layout = Layout::filling(shape, data.len())?;
+        Ok(Self { storage: Storage::Host(data), layout, quantisation: Quantisation::NONE })
+    }
 }
 
 impl<T: Element> Tensor<T> {
-    /// Takes over a vector with exactly the elements of `shape`, without a copy.
-    pub fn from_vec(data: Vec<T>, shape: &[usize]) -> Result<Self> {
-        Ok(Self { layout: Layout::filling(shape, data.len())?, storage: Storage::Host(data) })
-    }
-
     /// The extent of each axis.
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
@@ -59,15 +65,17 @@ impl<T: Element> Tensor<T> {
     /// Borrows the whole tensor.
     #[inline]
     pub fn view(&self) -> View<'_, T> {
+        let (data, place) = (self.storage.as_ptr(), self.storage.place());
         // SAFETY: the storage holds the layout's elements, and is borrowed for as long.
-        unsafe { View::from_parts(self.storage.as_ptr(), self.layout, self.storage.place()) }
+        unsafe { View::from_parts(data, self.layout, place).reinterpret(self.quantisation) }
     }
 
     /// Borrows the whole tensor as an output.
     #[inline]
     pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        let (data, place) = (self.storage.as_mut_ptr(), self.storage.place());
         // SAFETY: as in `view`; the borrow is exclusive, and a dense layout has no overlap.
-        unsafe { ViewMut::from_parts(self.storage.as_mut_ptr(), self.layout, self.storage.place()) }
+        unsafe { ViewMut::from_parts(data, self.layout, place).reinterpret(self.quantisation) }
     }
 
     /// The elements of a host tensor. GPU memory is an error: see [`Handle::download`].
@@ -94,6 +102,24 @@ impl<T: Element> Tensor<T> {
             Storage::Device(_) => Err(not_on_host("into_vec", device)),
         }
     }
+
+    /// # Safety
+    ///
+    /// As for `View::reinterpret`.
+    pub(crate) unsafe fn reinterpret<U>(self, quantisation: Quantisation) -> Tensor<U> {
+        let storage = match self.storage {
+            Storage::Host(vector) => {
+                let mut old = ManuallyDrop::new(vector);
+                let (len, capacity) = (old.len(), old.capacity());
+                // SAFETY: the allocation has the same layout under both types, and one owner.
+                Storage::Host(unsafe {
+                    Vec::from_raw_parts(old.as_mut_ptr().cast(), len, capacity)
+                })
+            }
+            Storage::Device(memory) => Storage::Device(memory),
+        };
+        Tensor { storage, layout: self.layout, quantisation }
+    }
 }
 
 impl<T: Element> fmt::Debug for Tensor<T> {
@@ -107,9 +133,9 @@ pub(crate) struct Uninit<T>(Tensor<T>);
 
 impl<T: Element> Uninit<T> {
     /// Allocates a tensor with a dense layout on the handle's device.
-    pub fn new(handle: &Handle, layout: Layout) -> Result<Self> {
+    pub fn new(handle: &Handle, layout: Layout, quantisation: Quantisation) -> Result<Self> {
         debug_assert!(layout.is_dense());
-        Ok(Self(Tensor { storage: Storage::uninit(handle, layout.len())?, layout }))
+        Ok(Self(Tensor { storage: Storage::uninit(handle, layout.len())?, layout, quantisation }))
     }
 
     /// The view to write through, which must not be read.

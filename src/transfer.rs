@@ -5,9 +5,10 @@ use megenginelite_sys as sys;
 use crate::context::Place;
 use crate::error::{Result, invalid};
 use crate::layout::Layout;
+use crate::quantised::Quantisation;
 use crate::storage::host_vector;
 use crate::tensor::Uninit;
-use crate::{Element, Handle, Tensor, View, ViewMut};
+use crate::{DType, Element, Handle, Plain, Tensor, View, ViewMut};
 
 /// # Memory
 ///
@@ -15,9 +16,9 @@ use crate::{Element, Handle, Tensor, View, ViewMut};
 /// returns. Host handles need no copies: their operators take slices as they are.
 impl Handle {
     /// A tensor of zeros on this handle's device.
-    pub fn zeros<T: Element>(&self, shape: &[usize]) -> Result<Tensor<T>> {
+    pub fn zeros<T: Plain>(&self, shape: &[usize]) -> Result<Tensor<T>> {
         let layout = Layout::dense(shape)?;
-        let mut zeros = Uninit::<T>::new(self, layout)?;
+        let mut zeros = Uninit::<T>::new(self, layout, Quantisation::NONE)?;
         let (data, bytes) = (zeros.output().as_mut_ptr(), layout.len() * size_of::<T>());
         // SAFETY: the fill covers exactly the new tensor, and zero bits are each element's zero.
         unsafe {
@@ -29,14 +30,15 @@ impl Handle {
     /// Copies a host view with any strides to a new tensor on this handle's device.
     pub fn upload<'a, T: Element>(&self, source: impl Into<View<'a, T>>) -> Result<Tensor<T>> {
         let source = source.into();
-        let mut copy = Uninit::new(self, Layout::dense(source.shape())?)?;
+        let mut copy = Uninit::new(self, Layout::dense(source.shape())?, source.quantisation)?;
         self.upload_into(source, copy.output())?;
         // SAFETY: the copy has covered every element.
         Ok(unsafe { copy.assume_init() })
     }
 
-    /// Copies a host view, in row-major order, over a dense destination with as many elements. It
-    /// allocates only for a source that is not dense.
+    /// Copies a host view, in row-major order, over a dense destination with as many elements, and
+    /// the same scale and zero point if it has them. It allocates only for a source that is not
+    /// dense.
     pub fn upload_into<'a, 'b, T: Element>(
         &self,
         source: impl Into<View<'a, T>>,
@@ -49,6 +51,7 @@ impl Handle {
         self.context.admit("upload", "the destination", destination.view().place)?;
         destination.view().require_dense("upload")?;
         check_lengths("upload", source.len(), destination.view().len())?;
+        check_quantisation(source.quantisation, destination.view().quantisation)?;
         let gathered;
         let from = if source.is_dense() {
             source.as_ptr()
@@ -115,7 +118,7 @@ impl Handle {
     /// # Safety
     ///
     /// Each pointer must be valid for `len` elements, on its side of `kind`.
-    unsafe fn memcpy<T>(
+    unsafe fn memcpy<T: Element>(
         &self,
         to: *mut T,
         from: *const T,
@@ -124,8 +127,30 @@ impl Handle {
     ) -> Result<()> {
         let bytes = len * size_of::<T>();
         // SAFETY: the caller vouches for the pointers.
-        self.check(unsafe { sys::meg_memcpy(self.raw(), to.cast(), from.cast(), bytes, kind) })
+        let status = unsafe { sys::meg_memcpy(self.raw(), to.cast(), from.cast(), bytes, kind) };
+        if T::DTYPE == DType::Bool && kind == sys::MEG_MEMCPY_DEVICE_TO_HOST {
+            // A GPU's bools may hold any byte, and so may the remains of a copy that failed.
+            for byte in (0..len).map(|i| to.cast::<u8>().wrapping_add(i)) {
+                // SAFETY: the byte is in host memory, and is read only if the copy has written it.
+                unsafe { byte.write((status == sys::MEG_OK && byte.read() != 0).into()) };
+            }
+        }
+        self.check(status)
     }
+}
+
+fn check_quantisation(source: Quantisation, destination: Quantisation) -> Result<()> {
+    let key = |of: Quantisation| (of.scale.to_bits(), of.zero_point);
+    if key(source) == key(destination) {
+        return Ok(());
+    }
+    Err(invalid!(
+        "upload: the source has scale {} and zero point {}, but the destination has {} and {}",
+        source.scale,
+        source.zero_point,
+        destination.scale,
+        destination.zero_point
+    ))
 }
 
 fn check_lengths(call: &str, source: usize, destination: usize) -> Result<()> {

@@ -2,10 +2,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
+use megenginelite_sys as sys;
+
 use crate::context::Place;
 use crate::error::{Error, Result, invalid};
 use crate::layout::{Layout, Part};
-use crate::{Device, Element, Tensor, ViewMut};
+use crate::quantised::Quantisation;
+use crate::{Device, Element, Plain, Tensor, ViewMut};
 
 /// A borrowed tensor with any strides, on the host or on a GPU: an operator's input.
 ///
@@ -27,6 +30,7 @@ pub struct View<'a, T> {
     data: *const T,
     pub(crate) layout: Layout,
     pub(crate) place: Place,
+    pub(crate) quantisation: Quantisation,
     borrow: PhantomData<&'a [T]>,
 }
 
@@ -35,7 +39,7 @@ unsafe impl<T: Sync> Send for View<'_, T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Sync for View<'_, T> {}
 
-impl<'a, T: Element> View<'a, T> {
+impl<'a, T: Plain> View<'a, T> {
     /// A row-major view of a slice that has exactly the elements of `shape`.
     #[inline]
     pub fn new(data: &'a [T], shape: &[usize]) -> Result<Self> {
@@ -67,7 +71,7 @@ impl<'a, T: Element> View<'a, T> {
     /// # Safety
     ///
     /// - The elements must be initialised, lie in one allocation on `device`, and stay allocated
-    ///   and unchanged for `'a`.
+    ///   and unchanged for `'a`. A `bool` must be 0 or 1 on the host; on a GPU any other byte is true.
     /// - On a GPU, that must also hold for as long as the work that uses the view is queued, which
     ///   can be longer than `'a`. Earlier writes must have finished, or be on the handle's stream.
     pub unsafe fn from_raw_parts(
@@ -86,13 +90,36 @@ impl<'a, T: Element> View<'a, T> {
         // SAFETY: the caller vouches for the memory.
         Ok(unsafe { Self::from_parts(data, layout, Place::new(device, None)) })
     }
+}
 
+impl<'a, T: Element> View<'a, T> {
     /// # Safety
     ///
     /// The layout's elements must be at `data`, in `place`, and be borrowed for `'a`.
     #[inline]
     pub(crate) unsafe fn from_parts(data: *const T, layout: Layout, place: Place) -> Self {
-        Self { data, layout, place, borrow: PhantomData }
+        Self { data, layout, place, quantisation: Quantisation::NONE, borrow: PhantomData }
+    }
+
+    /// # Safety
+    ///
+    /// `U` must have the size, the alignment and the valid bit patterns of `T`.
+    #[inline]
+    pub(crate) unsafe fn reinterpret<U>(self, quantisation: Quantisation) -> View<'a, U> {
+        let Self { data, layout, place, .. } = self;
+        View { data: data.cast(), layout, place, quantisation, borrow: PhantomData }
+    }
+
+    /// The view as C takes it.
+    #[inline]
+    pub(crate) fn describe(&self) -> sys::meg_tensor {
+        let mut tensor = self.layout.describe(T::DTYPE.raw());
+        tensor.data = self.data.cast_mut().cast();
+        (tensor.scale, tensor.zero_point) = (self.quantisation.scale, self.quantisation.zero_point);
+        if let Place::Cuda { ordinal, .. } = self.place {
+            (tensor.device_type, tensor.device_id) = (sys::MEG_DEVICE_CUDA, ordinal as i32);
+        }
+        tensor
     }
 
     /// The extent of each axis.
@@ -163,6 +190,11 @@ impl<'a, T: Element> View<'a, T> {
         Ok(self.part(self.layout.transpose(a, b)?))
     }
 
+    /// Stretches axes of extent 1, and adds leading ones, to reach `shape`, as NumPy does.
+    pub fn broadcast(self, shape: &[usize]) -> Result<Self> {
+        Ok(self.part(self.layout.broadcast(shape)?))
+    }
+
     /// Keeps a range of indices on an axis.
     pub fn narrow(self, axis: i32, range: impl RangeBounds<usize>) -> Result<Self> {
         Ok(self.part(self.layout.narrow(axis, range)?))
@@ -205,20 +237,20 @@ impl<T: Element> fmt::Debug for View<'_, T> {
     }
 }
 
-impl<'a, T: Element> From<&'a [T]> for View<'a, T> {
+impl<'a, T: Plain> From<&'a [T]> for View<'a, T> {
     fn from(data: &'a [T]) -> Self {
         // SAFETY: the layout is the slice's own.
         unsafe { Self::from_parts(data.as_ptr(), Layout::vector(data.len()), Place::Host) }
     }
 }
 
-impl<'a, T: Element, const N: usize> From<&'a [T; N]> for View<'a, T> {
+impl<'a, T: Plain, const N: usize> From<&'a [T; N]> for View<'a, T> {
     fn from(data: &'a [T; N]) -> Self {
         data.as_slice().into()
     }
 }
 
-impl<'a, T: Element> From<&'a Vec<T>> for View<'a, T> {
+impl<'a, T: Plain> From<&'a Vec<T>> for View<'a, T> {
     fn from(data: &'a Vec<T>) -> Self {
         data.as_slice().into()
     }

@@ -4,7 +4,8 @@ use std::ops::RangeBounds;
 
 use crate::context::Place;
 use crate::layout::Layout;
-use crate::{Device, Element, Result, Tensor, View};
+use crate::quantised::Quantisation;
+use crate::{Device, Element, Plain, Result, Tensor, View};
 
 /// An exclusively borrowed tensor: an operator's output.
 ///
@@ -28,7 +29,7 @@ pub struct ViewMut<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-impl<'a, T: Element> ViewMut<'a, T> {
+impl<'a, T: Plain> ViewMut<'a, T> {
     /// A row-major view of a slice that has exactly the elements of `shape`.
     #[inline]
     pub fn new(data: &'a mut [T], shape: &[usize]) -> Result<Self> {
@@ -62,7 +63,9 @@ impl<'a, T: Element> ViewMut<'a, T> {
         // SAFETY: the caller vouches for the memory.
         Self::checked(unsafe { View::from_raw_parts(data, shape, strides, device)? })
     }
+}
 
+impl<'a, T: Element> ViewMut<'a, T> {
     /// # Safety
     ///
     /// As for `View::from_parts`, with an exclusive borrow and a layout that has no overlap.
@@ -70,6 +73,15 @@ impl<'a, T: Element> ViewMut<'a, T> {
     pub(crate) unsafe fn from_parts(data: *mut T, layout: Layout, place: Place) -> Self {
         // SAFETY: the caller vouches for the memory.
         Self { inner: unsafe { View::from_parts(data, layout, place) }, borrow: PhantomData }
+    }
+
+    /// # Safety
+    ///
+    /// As for `View::reinterpret`.
+    #[inline]
+    pub(crate) unsafe fn reinterpret<U>(self, quantisation: Quantisation) -> ViewMut<'a, U> {
+        // SAFETY: the caller vouches for the type.
+        ViewMut { inner: unsafe { self.inner.reinterpret(quantisation) }, borrow: PhantomData }
     }
 
     fn checked(inner: View<'a, T>) -> Result<Self> {
@@ -131,7 +143,7 @@ impl<T: Element> fmt::Debug for ViewMut<'_, T> {
     }
 }
 
-impl<'a, T: Element> From<&'a mut [T]> for ViewMut<'a, T> {
+impl<'a, T: Plain> From<&'a mut [T]> for ViewMut<'a, T> {
     fn from(data: &'a mut [T]) -> Self {
         let layout = Layout::vector(data.len());
         // SAFETY: the layout is the slice's own.
@@ -139,13 +151,13 @@ impl<'a, T: Element> From<&'a mut [T]> for ViewMut<'a, T> {
     }
 }
 
-impl<'a, T: Element, const N: usize> From<&'a mut [T; N]> for ViewMut<'a, T> {
+impl<'a, T: Plain, const N: usize> From<&'a mut [T; N]> for ViewMut<'a, T> {
     fn from(data: &'a mut [T; N]) -> Self {
         data.as_mut_slice().into()
     }
 }
 
-impl<'a, T: Element> From<&'a mut Vec<T>> for ViewMut<'a, T> {
+impl<'a, T: Plain> From<&'a mut Vec<T>> for ViewMut<'a, T> {
     fn from(data: &'a mut Vec<T>) -> Self {
         data.as_mut_slice().into()
     }

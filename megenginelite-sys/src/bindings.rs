@@ -54,11 +54,76 @@ pub type meg_engine = i32;
 pub const MEG_ENGINE_NATIVE: _bindgen_ty_6 = 0;
 pub const MEG_ENGINE_CUDNN: _bindgen_ty_6 = 1;
 pub type _bindgen_ty_6 = i32;
-pub type meg_memcpy_kind = i32;
-pub const MEG_MEMCPY_HOST_TO_DEVICE: _bindgen_ty_7 = 1;
-pub const MEG_MEMCPY_DEVICE_TO_HOST: _bindgen_ty_7 = 2;
-pub const MEG_MEMCPY_DEVICE_TO_DEVICE: _bindgen_ty_7 = 3;
+pub type meg_reduce_mode = i32;
+pub const MEG_REDUCE_SUM: _bindgen_ty_7 = 1;
+pub const MEG_REDUCE_SUM_SQR: _bindgen_ty_7 = 2;
+pub const MEG_REDUCE_MEAN: _bindgen_ty_7 = 3;
+pub const MEG_REDUCE_PRODUCT: _bindgen_ty_7 = 4;
+pub const MEG_REDUCE_MIN: _bindgen_ty_7 = 5;
+pub const MEG_REDUCE_MAX: _bindgen_ty_7 = 6;
+pub const MEG_REDUCE_LOGSUMEXP: _bindgen_ty_7 = 7;
 pub type _bindgen_ty_7 = i32;
+pub type meg_elemwise_mode = i32;
+pub const MEG_ELEMWISE_NEGATE: _bindgen_ty_8 = 1;
+pub const MEG_ELEMWISE_ABS: _bindgen_ty_8 = 2;
+pub const MEG_ELEMWISE_SIGN: _bindgen_ty_8 = 3;
+pub const MEG_ELEMWISE_SQUARE: _bindgen_ty_8 = 4;
+pub const MEG_ELEMWISE_SQRT: _bindgen_ty_8 = 5;
+pub const MEG_ELEMWISE_RSQRT: _bindgen_ty_8 = 6;
+pub const MEG_ELEMWISE_CEIL: _bindgen_ty_8 = 7;
+pub const MEG_ELEMWISE_FLOOR: _bindgen_ty_8 = 8;
+pub const MEG_ELEMWISE_ROUND: _bindgen_ty_8 = 9;
+pub const MEG_ELEMWISE_RELU: _bindgen_ty_8 = 10;
+pub const MEG_ELEMWISE_H_SWISH: _bindgen_ty_8 = 11;
+pub const MEG_ELEMWISE_EXP: _bindgen_ty_8 = 12;
+pub const MEG_ELEMWISE_LOG: _bindgen_ty_8 = 13;
+pub const MEG_ELEMWISE_TANH: _bindgen_ty_8 = 14;
+pub const MEG_ELEMWISE_SIGMOID: _bindgen_ty_8 = 15;
+pub const MEG_ELEMWISE_SILU: _bindgen_ty_8 = 16;
+pub const MEG_ELEMWISE_GELU: _bindgen_ty_8 = 17;
+pub const MEG_ELEMWISE_ERF: _bindgen_ty_8 = 18;
+pub const MEG_ELEMWISE_NOT: _bindgen_ty_8 = 19;
+pub const MEG_ELEMWISE_ISNAN: _bindgen_ty_8 = 20;
+pub const MEG_ELEMWISE_ISINF: _bindgen_ty_8 = 21;
+pub const MEG_ELEMWISE_EXPM1: _bindgen_ty_8 = 22;
+pub const MEG_ELEMWISE_LOG1P: _bindgen_ty_8 = 23;
+pub const MEG_ELEMWISE_SIN: _bindgen_ty_8 = 24;
+pub const MEG_ELEMWISE_COS: _bindgen_ty_8 = 25;
+pub const MEG_ELEMWISE_ADD: _bindgen_ty_8 = 26;
+pub const MEG_ELEMWISE_SUB: _bindgen_ty_8 = 27;
+pub const MEG_ELEMWISE_MUL: _bindgen_ty_8 = 28;
+pub const MEG_ELEMWISE_TRUE_DIV: _bindgen_ty_8 = 29;
+pub const MEG_ELEMWISE_FLOOR_DIV: _bindgen_ty_8 = 30;
+pub const MEG_ELEMWISE_MOD: _bindgen_ty_8 = 31;
+pub const MEG_ELEMWISE_MIN: _bindgen_ty_8 = 32;
+pub const MEG_ELEMWISE_MAX: _bindgen_ty_8 = 33;
+pub const MEG_ELEMWISE_LT: _bindgen_ty_8 = 34;
+pub const MEG_ELEMWISE_LEQ: _bindgen_ty_8 = 35;
+pub const MEG_ELEMWISE_EQ: _bindgen_ty_8 = 36;
+pub const MEG_ELEMWISE_NEQ: _bindgen_ty_8 = 37;
+pub const MEG_ELEMWISE_AND: _bindgen_ty_8 = 38;
+pub const MEG_ELEMWISE_OR: _bindgen_ty_8 = 39;
+pub const MEG_ELEMWISE_XOR: _bindgen_ty_8 = 40;
+pub const MEG_ELEMWISE_SHL: _bindgen_ty_8 = 41;
+pub const MEG_ELEMWISE_SHR: _bindgen_ty_8 = 42;
+pub const MEG_ELEMWISE_LOG_SUM_EXP: _bindgen_ty_8 = 43;
+pub const MEG_ELEMWISE_POW: _bindgen_ty_8 = 44;
+pub const MEG_ELEMWISE_ATAN2: _bindgen_ty_8 = 45;
+pub const MEG_ELEMWISE_RELU_GRAD: _bindgen_ty_8 = 46;
+pub const MEG_ELEMWISE_SIGMOID_GRAD: _bindgen_ty_8 = 47;
+pub const MEG_ELEMWISE_TANH_GRAD: _bindgen_ty_8 = 48;
+pub const MEG_ELEMWISE_SILU_GRAD: _bindgen_ty_8 = 49;
+pub const MEG_ELEMWISE_GELU_GRAD: _bindgen_ty_8 = 50;
+pub const MEG_ELEMWISE_ADD_RELU: _bindgen_ty_8 = 51;
+pub const MEG_ELEMWISE_MUL_ADD: _bindgen_ty_8 = 52;
+pub const MEG_ELEMWISE_WHERE: _bindgen_ty_8 = 53;
+pub const MEG_ELEMWISE_CLIP: _bindgen_ty_8 = 54;
+pub type _bindgen_ty_8 = i32;
+pub type meg_memcpy_kind = i32;
+pub const MEG_MEMCPY_HOST_TO_DEVICE: _bindgen_ty_9 = 1;
+pub const MEG_MEMCPY_DEVICE_TO_HOST: _bindgen_ty_9 = 2;
+pub const MEG_MEMCPY_DEVICE_TO_DEVICE: _bindgen_ty_9 = 3;
+pub type _bindgen_ty_9 = i32;
 unsafe extern "C" {
     pub fn meg_version() -> i32;
 }
@@ -73,6 +138,12 @@ unsafe extern "C" {
 }
 unsafe extern "C" {
     pub fn meg_isa_name(isa: meg_isa) -> *const ::core::ffi::c_char;
+}
+unsafe extern "C" {
+    pub fn meg_reduce_mode_name(mode: meg_reduce_mode) -> *const ::core::ffi::c_char;
+}
+unsafe extern "C" {
+    pub fn meg_elemwise_mode_name(mode: meg_elemwise_mode) -> *const ::core::ffi::c_char;
 }
 unsafe extern "C" {
     pub fn meg_isa_available(isa: meg_isa) -> i32;
@@ -373,6 +444,285 @@ unsafe extern "C" {
         indices: *const meg_tensor,
         dx: *const meg_tensor,
         options: *const meg_argsort_backward_options,
+        workspace: *mut ::core::ffi::c_void,
+        workspace_bytes: usize,
+    ) -> meg_status;
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct meg_tile_options {
+    pub struct_size: u32,
+    pub count: i32,
+    pub times: [i64; 8usize],
+}
+unsafe extern "C" {
+    pub fn meg_tile_options_init(options: *mut meg_tile_options, struct_size: usize);
+}
+unsafe extern "C" {
+    pub fn meg_tile_layout(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        options: *const meg_tile_options,
+        y: *mut meg_tensor,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_tile_workspace_size(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        y: *const meg_tensor,
+        options: *const meg_tile_options,
+        bytes: *mut usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_tile(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        y: *const meg_tensor,
+        options: *const meg_tile_options,
+        workspace: *mut ::core::ffi::c_void,
+        workspace_bytes: usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_tile_backward_layout(
+        handle: *mut meg_handle,
+        dy: *const meg_tensor,
+        rank: i32,
+        shape: *const i64,
+        options: *const meg_tile_options,
+        dx: *mut meg_tensor,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_tile_backward_workspace_size(
+        handle: *mut meg_handle,
+        dy: *const meg_tensor,
+        dx: *const meg_tensor,
+        options: *const meg_tile_options,
+        bytes: *mut usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_tile_backward(
+        handle: *mut meg_handle,
+        dy: *const meg_tensor,
+        dx: *const meg_tensor,
+        options: *const meg_tile_options,
+        workspace: *mut ::core::ffi::c_void,
+        workspace_bytes: usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_repeat_layout(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        options: *const meg_tile_options,
+        y: *mut meg_tensor,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_repeat_workspace_size(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        y: *const meg_tensor,
+        options: *const meg_tile_options,
+        bytes: *mut usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_repeat(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        y: *const meg_tensor,
+        options: *const meg_tile_options,
+        workspace: *mut ::core::ffi::c_void,
+        workspace_bytes: usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_repeat_backward_layout(
+        handle: *mut meg_handle,
+        dy: *const meg_tensor,
+        rank: i32,
+        shape: *const i64,
+        options: *const meg_tile_options,
+        dx: *mut meg_tensor,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_repeat_backward_workspace_size(
+        handle: *mut meg_handle,
+        dy: *const meg_tensor,
+        dx: *const meg_tensor,
+        options: *const meg_tile_options,
+        bytes: *mut usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_repeat_backward(
+        handle: *mut meg_handle,
+        dy: *const meg_tensor,
+        dx: *const meg_tensor,
+        options: *const meg_tile_options,
+        workspace: *mut ::core::ffi::c_void,
+        workspace_bytes: usize,
+    ) -> meg_status;
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct meg_reduce_options {
+    pub struct_size: u32,
+    pub axis_count: i32,
+    pub axes: [i32; 8usize],
+    pub keepdims: i32,
+    pub output_dtype: meg_dtype,
+}
+unsafe extern "C" {
+    pub fn meg_reduce_options_init(options: *mut meg_reduce_options, struct_size: usize);
+}
+unsafe extern "C" {
+    pub fn meg_reduce_layout(
+        handle: *mut meg_handle,
+        mode: meg_reduce_mode,
+        x: *const meg_tensor,
+        options: *const meg_reduce_options,
+        y: *mut meg_tensor,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_reduce_workspace_size(
+        handle: *mut meg_handle,
+        mode: meg_reduce_mode,
+        x: *const meg_tensor,
+        y: *const meg_tensor,
+        options: *const meg_reduce_options,
+        bytes: *mut usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_reduce(
+        handle: *mut meg_handle,
+        mode: meg_reduce_mode,
+        x: *const meg_tensor,
+        y: *const meg_tensor,
+        options: *const meg_reduce_options,
+        workspace: *mut ::core::ffi::c_void,
+        workspace_bytes: usize,
+    ) -> meg_status;
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct meg_elemwise_options {
+    pub struct_size: u32,
+}
+unsafe extern "C" {
+    pub fn meg_elemwise_options_init(
+        options: *mut meg_elemwise_options,
+        struct_size: usize,
+    );
+}
+unsafe extern "C" {
+    pub fn meg_elemwise_layout(
+        handle: *mut meg_handle,
+        mode: meg_elemwise_mode,
+        inputs: *const *const meg_tensor,
+        count: i32,
+        options: *const meg_elemwise_options,
+        y: *mut meg_tensor,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_elemwise_workspace_size(
+        handle: *mut meg_handle,
+        mode: meg_elemwise_mode,
+        inputs: *const *const meg_tensor,
+        count: i32,
+        y: *const meg_tensor,
+        options: *const meg_elemwise_options,
+        bytes: *mut usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_elemwise(
+        handle: *mut meg_handle,
+        mode: meg_elemwise_mode,
+        inputs: *const *const meg_tensor,
+        count: i32,
+        y: *const meg_tensor,
+        options: *const meg_elemwise_options,
+        workspace: *mut ::core::ffi::c_void,
+        workspace_bytes: usize,
+    ) -> meg_status;
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct meg_cast_options {
+    pub struct_size: u32,
+}
+unsafe extern "C" {
+    pub fn meg_cast_options_init(options: *mut meg_cast_options, struct_size: usize);
+}
+unsafe extern "C" {
+    pub fn meg_cast_layout(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        dtype: meg_dtype,
+        options: *const meg_cast_options,
+        y: *mut meg_tensor,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_cast_workspace_size(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        y: *const meg_tensor,
+        options: *const meg_cast_options,
+        bytes: *mut usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_cast(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        y: *const meg_tensor,
+        options: *const meg_cast_options,
+        workspace: *mut ::core::ffi::c_void,
+        workspace_bytes: usize,
+    ) -> meg_status;
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct meg_copy_options {
+    pub struct_size: u32,
+}
+unsafe extern "C" {
+    pub fn meg_copy_options_init(options: *mut meg_copy_options, struct_size: usize);
+}
+unsafe extern "C" {
+    pub fn meg_copy_layout(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        options: *const meg_copy_options,
+        y: *mut meg_tensor,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_copy_workspace_size(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        y: *const meg_tensor,
+        options: *const meg_copy_options,
+        bytes: *mut usize,
+    ) -> meg_status;
+}
+unsafe extern "C" {
+    pub fn meg_copy(
+        handle: *mut meg_handle,
+        x: *const meg_tensor,
+        y: *const meg_tensor,
+        options: *const meg_copy_options,
         workspace: *mut ::core::ffi::c_void,
         workspace_bytes: usize,
     ) -> meg_status;

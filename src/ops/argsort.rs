@@ -3,7 +3,6 @@ use std::ptr;
 
 use megenginelite_sys as sys;
 
-use crate::layout::Layout;
 use crate::tensor::Uninit;
 use crate::{Handle, IndexType, Number, Result, Tensor, View, ViewMut, Workspace};
 
@@ -87,19 +86,19 @@ impl Handle {
         options: impl Into<ArgsortOptions<I>>,
     ) -> Result<Tensor<I>> {
         let (x, options) = (x.into(), options.into());
-        let mut indices = Uninit::new(self, self.argsort_layout(x, options)?)?;
+        let mut indices = self.argsort_output(x, options)?;
         let size = self.argsort_workspace_size(x, &indices.output(), options)?;
         self.argsort_into(x, indices.output(), options, &mut *self.scratch(size)?)?;
         // SAFETY: the operator has succeeded.
         Ok(unsafe { indices.assume_init() })
     }
 
-    /// The layout of the indices, which is also that of the values.
-    fn argsort_layout<T: Number, I: IndexType>(
+    /// Room for the indices or for the values, which have the same layout.
+    fn argsort_output<T: Number, I: IndexType, U: Number>(
         &self,
         x: View<'_, T>,
         options: ArgsortOptions<I>,
-    ) -> Result<Layout> {
+    ) -> Result<Uninit<U>> {
         let x = self.operand(CALL, "x", x)?;
         // SAFETY: see `ops`.
         self.deduce(|indices| unsafe {
@@ -157,8 +156,8 @@ impl Handle {
         options: impl Into<ArgsortOptions<I>>,
     ) -> Result<(Tensor<T>, Tensor<I>)> {
         let (x, options) = (x.into(), options.into());
-        let layout = self.argsort_layout(x, options)?;
-        let (mut values, mut indices) = (Uninit::new(self, layout)?, Uninit::new(self, layout)?);
+        let mut values = self.argsort_output(x, options)?;
+        let mut indices = self.argsort_output(x, options)?;
         let size = self.sort_workspace_size(x, &values.output(), &indices.output(), options)?;
         self.sort_into(x, values.output(), indices.output(), options, &mut *self.scratch(size)?)?;
         // SAFETY: the operator has succeeded.

@@ -1,7 +1,6 @@
 use megenginelite_sys as sys;
 
 use crate::error::{Result, invalid};
-use crate::tensor::Uninit;
 use crate::{Handle, IndexType, Number, Tensor, View, ViewMut, Workspace};
 
 const CALL: &str = "argsort_backward";
@@ -82,22 +81,17 @@ impl Handle {
             isize::try_from(n).map_err(|_| invalid!("{CALL}: n is {n}, which overflows"))? as i64;
         let raw_dy = self.operand(CALL, "dy", dy)?;
         let raw_indices = self.operand(CALL, "indices", indices)?;
-        // SAFETY: see `ops`.
-        let layout = self.deduce(|dx| unsafe {
-            sys::meg_argsort_backward_layout(
-                self.raw(),
-                &raw_dy,
-                &raw_indices,
-                n,
-                &options.raw(),
-                dx,
+        let raw = options.raw();
+        // SAFETY: see `ops`. The operator zeroes whatever no valid index names.
+        unsafe {
+            self.produce(
+                |dx| {
+                    sys::meg_argsort_backward_layout(self.raw(), &raw_dy, &raw_indices, n, &raw, dx)
+                },
+                |dx| self.argsort_backward_workspace_size(dy, indices, dx, options),
+                |dx, workspace| self.argsort_backward_into(dy, indices, dx, options, workspace),
             )
-        })?;
-        let mut dx = Uninit::new(self, layout)?;
-        let size = self.argsort_backward_workspace_size(dy, indices, &dx.output(), options)?;
-        self.argsort_backward_into(dy, indices, dx.output(), options, &mut *self.scratch(size)?)?;
-        // SAFETY: the operator has succeeded. It zeroes whatever no valid index names.
-        Ok(unsafe { dx.assume_init() })
+        }
     }
 
     /// The bytes that [`Handle::argsort_backward_into`] needs.

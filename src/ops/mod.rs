@@ -6,20 +6,28 @@
 
 mod argsort;
 mod argsort_backward;
+mod cast;
+mod copy;
+mod elemwise;
+mod reduce;
+mod simple;
 mod softmax;
 mod softmax_backward;
+mod tile;
 
 pub use argsort::ArgsortOptions;
 pub use argsort_backward::ArgsortBackwardOptions;
+pub use reduce::{ReduceOptions, Reduction};
 pub use softmax::SoftmaxOptions;
 
 use std::cell::RefMut;
 
 use megenginelite_sys as sys;
 
-use crate::context::Place;
 use crate::layout::Layout;
-use crate::{Element, Handle, Result, View, Workspace};
+use crate::quantised::Quantisation;
+use crate::tensor::Uninit;
+use crate::{Element, Handle, Result, Tensor, View, ViewMut, Workspace};
 
 impl Handle {
     /// Describes the argument `name` of `call` to C, if this handle may use its memory.
@@ -31,22 +39,38 @@ impl Handle {
         view: View<'_, T>,
     ) -> Result<sys::meg_tensor> {
         self.context.admit(call, name, view.place)?;
-        let mut tensor = view.layout.describe(T::DTYPE.raw());
-        tensor.data = view.as_ptr().cast_mut().cast();
-        if let Place::Cuda { ordinal, .. } = view.place {
-            (tensor.device_type, tensor.device_id) = (sys::MEG_DEVICE_CUDA, ordinal as i32);
-        }
-        Ok(tensor)
+        Ok(view.describe())
     }
 
-    /// Asks a `meg_OP_layout` function.
-    fn deduce(
+    /// Asks a `meg_OP_layout` function, and allocates the output that it describes.
+    fn deduce<T: Element>(
         &self,
         query: impl FnOnce(&mut sys::meg_tensor) -> sys::meg_status,
-    ) -> Result<Layout> {
-        let mut output = Layout::vector(0).describe(sys::MEG_DTYPE_F32);
+    ) -> Result<Uninit<T>> {
+        let mut output = Layout::vector(0).describe(T::DTYPE.raw());
         self.check(query(&mut output))?;
-        Layout::dense(&output.shape.map(|extent| extent as usize)[..output.rank as usize])
+        let sys::meg_tensor { shape, rank, scale, zero_point, .. } = output;
+        let layout = Layout::dense(&shape.map(|extent| extent as usize)[..rank as usize])?;
+        Uninit::new(self, layout, Quantisation { scale, zero_point })
+    }
+
+    /// The short form of an operator with one output, from its three steps.
+    ///
+    /// # Safety
+    ///
+    /// Neither `size` nor `execute` may read the output, and `execute` must write all of it when it
+    /// succeeds.
+    unsafe fn produce<T: Element>(
+        &self,
+        layout: impl FnOnce(&mut sys::meg_tensor) -> sys::meg_status,
+        size: impl FnOnce(View<'_, T>) -> Result<usize>,
+        execute: impl FnOnce(ViewMut<'_, T>, &mut Workspace) -> Result<()>,
+    ) -> Result<Tensor<T>> {
+        let mut y = self.deduce(layout)?;
+        let size = size(y.output().view())?;
+        execute(y.output(), &mut *self.scratch(size)?)?;
+        // SAFETY: `execute` has succeeded.
+        Ok(unsafe { y.assume_init() })
     }
 
     /// Asks a `meg_OP_workspace_size` function.

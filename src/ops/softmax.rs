@@ -1,26 +1,40 @@
+use std::marker::PhantomData;
+
 use megenginelite_sys as sys;
 
-use crate::tensor::Uninit;
-use crate::{Engine, Float, Handle, Result, Tensor, View, ViewMut, Workspace};
+use super::simple::Simple;
+use crate::{
+    Element, Engine, Handle, OutputType, Real, Result, SameType, Tensor, View, ViewMut, Workspace,
+};
 
 const CALL: &str = "softmax";
+
+const SOFTMAX: Simple<sys::meg_softmax_options> = Simple {
+    call: CALL,
+    operands: ["x", "y"],
+    workspace_size: sys::meg_softmax_workspace_size,
+    execute: sys::meg_softmax,
+};
 
 /// The options of softmax and of its gradient. An `i32` converts to the defaults with that axis.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
-pub struct SoftmaxOptions {
+pub struct SoftmaxOptions<O = SameType> {
     pub(super) axis: i32,
     pub(super) log: bool,
     pub(super) scale: f64,
     pub(super) engine: Engine,
+    output: PhantomData<O>,
 }
 
 impl SoftmaxOptions {
     /// The defaults: plain softmax along the last axis.
     pub const fn new() -> Self {
-        Self { axis: -1, log: false, scale: 1.0, engine: Engine::Native }
+        Self { axis: -1, log: false, scale: 1.0, engine: Engine::Native, output: PhantomData }
     }
+}
 
+impl<O> SoftmaxOptions<O> {
     /// The axis to normalise along. Negative axes count from the end.
     pub const fn axis(self, axis: i32) -> Self {
         Self { axis, ..self }
@@ -40,6 +54,22 @@ impl SoftmaxOptions {
     /// Whose kernels to run.
     pub const fn engine(self, engine: Engine) -> Self {
         Self { engine, ..self }
+    }
+
+    /// The output's type, which may differ from the input's if either is
+    /// [`Quantised`](crate::Quantised).
+    ///
+    /// ```
+    /// use megenginelite::{Handle, SoftmaxOptions, View};
+    ///
+    /// let logits = View::from(&[7_u8, 7]).quantised(0.1, 128);
+    /// let probs = Handle::cpu()?.softmax(logits, SoftmaxOptions::new().output_type::<f32>())?;
+    /// assert_eq!(probs.as_slice()?, [0.5, 0.5]);
+    /// # Ok::<(), megenginelite::Error>(())
+    /// ```
+    pub const fn output_type<U: Real>(self) -> SoftmaxOptions<U> {
+        let Self { axis, log, scale, engine, .. } = self;
+        SoftmaxOptions { axis, log, scale, engine, output: PhantomData }
     }
 
     #[inline]
@@ -72,6 +102,10 @@ impl Handle {
     ///
     /// −∞ gives exactly 0, or −∞ with `log`. A row with NaN or +∞, or of only −∞, is all NaN.
     ///
+    /// If the input or the output is [`Quantised`](crate::Quantised), the result is that of casting
+    /// to `f32`, taking softmax and casting back. A quantised output spreads [0, 1) over its type's
+    /// range, or with `log` (−16, 0]. [`Handle::softmax_into`] takes any scale and zero point.
+    ///
     /// ```
     /// use megenginelite::{Handle, SoftmaxOptions};
     ///
@@ -83,39 +117,29 @@ impl Handle {
     /// assert!((log_probs.as_slice()?[0] - 0.5_f32.ln()).abs() < 1e-6);
     /// # Ok::<(), megenginelite::Error>(())
     /// ```
-    pub fn softmax<'a, T: Float>(
+    pub fn softmax<'a, T: Real, O: OutputType<T>>(
         &self,
         x: impl Into<View<'a, T>>,
-        options: impl Into<SoftmaxOptions>,
-    ) -> Result<Tensor<T>> {
-        let (x, options) = (x.into(), options.into());
-        let raw_x = self.operand(CALL, "x", x)?;
-        // SAFETY: see `ops`.
-        let layout = self.deduce(|y| unsafe {
-            sys::meg_softmax_layout(self.raw(), &raw_x, &options.raw(), y)
-        })?;
-        let mut y = Uninit::new(self, layout)?;
-        let size = self.softmax_workspace_size(x, &y.output(), options)?;
-        self.softmax_into(x, y.output(), options, &mut *self.scratch(size)?)?;
-        // SAFETY: the operator has succeeded.
-        Ok(unsafe { y.assume_init() })
+        options: impl Into<SoftmaxOptions<O>>,
+    ) -> Result<Tensor<O::Element>> {
+        let options = options.into().raw();
+        SOFTMAX.produce(self, x.into(), &options, |x, y| {
+            // The library describes an output with the type of the input that it is shown.
+            let x = sys::meg_tensor { dtype: O::Element::DTYPE.raw(), zero_point: 0, ..*x };
+            // SAFETY: see `ops`. The query does not look at the data.
+            unsafe { sys::meg_softmax_layout(self.raw(), &x, &options, y) }
+        })
     }
 
     /// The bytes that [`Handle::softmax_into`] needs. For [`Handle::softmax_in_place`], pass `x`
     /// twice.
-    pub fn softmax_workspace_size<'a, 'b, T: Float>(
+    pub fn softmax_workspace_size<'a, 'b, T: Real, O: OutputType<T>>(
         &self,
         x: impl Into<View<'a, T>>,
-        y: impl Into<View<'b, T>>,
-        options: impl Into<SoftmaxOptions>,
+        y: impl Into<View<'b, O::Element>>,
+        options: impl Into<SoftmaxOptions<O>>,
     ) -> Result<usize> {
-        let x = self.operand(CALL, "x", x.into())?;
-        let y = self.operand(CALL, "y", y.into())?;
-        let options = options.into().raw();
-        // SAFETY: see `ops`.
-        self.measure(|size| unsafe {
-            sys::meg_softmax_workspace_size(self.raw(), &x, &y, &options, size)
-        })
+        SOFTMAX.measure(self, x.into(), y.into(), &options.into().raw())
     }
 
     /// [`Handle::softmax`] into `y`, which has the shape of `x`. It allocates nothing.
@@ -130,23 +154,18 @@ impl Handle {
     /// assert_eq!(y, [0.25; 4]);
     /// # Ok::<(), megenginelite::Error>(())
     /// ```
-    pub fn softmax_into<'a, 'b, T: Float>(
+    pub fn softmax_into<'a, 'b, T: Real, O: OutputType<T>>(
         &self,
         x: impl Into<View<'a, T>>,
-        y: impl Into<ViewMut<'b, T>>,
-        options: impl Into<SoftmaxOptions>,
+        y: impl Into<ViewMut<'b, O::Element>>,
+        options: impl Into<SoftmaxOptions<O>>,
         workspace: &mut Workspace,
     ) -> Result<()> {
-        let x = self.operand(CALL, "x", x.into())?;
-        let y = self.operand(CALL, "y", y.into().view())?;
-        let options = options.into().raw();
-        let (scratch, size) = workspace.lend(self, CALL)?;
-        // SAFETY: see `ops`.
-        self.check(unsafe { sys::meg_softmax(self.raw(), &x, &y, &options, scratch, size) })
+        SOFTMAX.run(self, x.into(), y.into(), &options.into().raw(), workspace)
     }
 
     /// [`Handle::softmax`] over its input. It allocates nothing.
-    pub fn softmax_in_place<'a, T: Float>(
+    pub fn softmax_in_place<'a, T: Real>(
         &self,
         x: impl Into<ViewMut<'a, T>>,
         options: impl Into<SoftmaxOptions>,

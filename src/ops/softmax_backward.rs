@@ -1,6 +1,5 @@
 use megenginelite_sys as sys;
 
-use crate::tensor::Uninit;
 use crate::{Float, Handle, Result, SoftmaxOptions, Tensor, View, ViewMut, Workspace};
 
 const CALL: &str = "softmax_backward";
@@ -40,14 +39,15 @@ impl Handle {
         let (y, dy, options) = (y.into(), dy.into(), options.into());
         let (raw_y, raw_dy) = (self.operand(CALL, "y", y)?, self.operand(CALL, "dy", dy)?);
         // SAFETY: see `ops`.
-        let layout = self.deduce(|dx| unsafe {
-            sys::meg_softmax_backward_layout(self.raw(), &raw_y, &raw_dy, &raw(options), dx)
-        })?;
-        let mut dx = Uninit::new(self, layout)?;
-        let size = self.softmax_backward_workspace_size(y, dy, &dx.output(), options)?;
-        self.softmax_backward_into(y, dy, dx.output(), options, &mut *self.scratch(size)?)?;
-        // SAFETY: the operator has succeeded.
-        Ok(unsafe { dx.assume_init() })
+        unsafe {
+            self.produce(
+                |dx| {
+                    sys::meg_softmax_backward_layout(self.raw(), &raw_y, &raw_dy, &raw(options), dx)
+                },
+                |dx| self.softmax_backward_workspace_size(y, dy, dx, options),
+                |dx, workspace| self.softmax_backward_into(y, dy, dx, options, workspace),
+            )
+        }
     }
 
     /// The bytes that [`Handle::softmax_backward_into`] needs. For

@@ -68,6 +68,16 @@ fn the_forms_with_a_workspace_allocate_nothing() {
 }
 
 #[test]
+fn a_chain_of_composed_operators_allocates_nothing() {
+    on_every_back_end(|handle| {
+        let mut chain = chain::Chain::new(handle)?;
+        chain.load(0)?;
+        assert_eq!(allocations(|| chain.run())?, 0);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_repeated_short_form_allocates_only_its_output() -> Result<()> {
     let (handle, x) = (Handle::cpu()?, noise(100_000));
     let sort = || handle.argsort(&x, -1).map(drop);

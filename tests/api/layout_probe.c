@@ -55,4 +55,25 @@ void meg_layout_probe(report_fn *report, void *context) {
     STRUCT(meg_argsort_backward_options);
     FIELD(meg_argsort_backward_options, struct_size);
     FIELD(meg_argsort_backward_options, axis);
+
+    STRUCT(meg_tile_options);
+    FIELD(meg_tile_options, struct_size);
+    FIELD(meg_tile_options, count);
+    FIELD(meg_tile_options, times);
+
+    STRUCT(meg_reduce_options);
+    FIELD(meg_reduce_options, struct_size);
+    FIELD(meg_reduce_options, axis_count);
+    FIELD(meg_reduce_options, axes);
+    FIELD(meg_reduce_options, keepdims);
+    FIELD(meg_reduce_options, output_dtype);
+
+    STRUCT(meg_elemwise_options);
+    FIELD(meg_elemwise_options, struct_size);
+
+    STRUCT(meg_cast_options);
+    FIELD(meg_cast_options, struct_size);
+
+    STRUCT(meg_copy_options);
+    FIELD(meg_copy_options, struct_size);
 }

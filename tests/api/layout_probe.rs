@@ -47,6 +47,11 @@ fn the_bindings_lay_structs_out_as_c_does() {
         meg_softmax_backward_options: struct_size axis log engine scale;
         meg_argsort_options: struct_size axis descending index_dtype;
         meg_argsort_backward_options: struct_size axis;
+        meg_tile_options: struct_size count times;
+        meg_reduce_options: struct_size axis_count axes keepdims output_dtype;
+        meg_elemwise_options: struct_size;
+        meg_cast_options: struct_size;
+        meg_copy_options: struct_size;
     };
     let mut c = Vec::<Entry>::new();
     // SAFETY: `collect` gets the vector that it expects.

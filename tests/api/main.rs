@@ -3,21 +3,27 @@
 
 mod allocation;
 mod argsort;
+mod cast;
+mod chain;
+mod elemwise;
 mod errors;
 mod handle;
 #[cfg(feature = "layout-probe")]
 mod layout_probe;
 mod ownership;
+mod quantised;
+mod reduce;
 mod softmax;
 #[cfg(meg_cuda)]
 mod streams;
+mod tile;
 mod views;
 
 use std::fmt::Debug;
 use std::io::{Write, stderr};
 use std::sync::Once;
 
-use megenginelite::{Device, Element, ErrorKind, Handle, Isa, Result, Tensor};
+use megenginelite::{Device, ErrorKind, Handle, Isa, Plain, Result, Tensor};
 
 /// Whether a missing GPU or cuDNN fails a test, where it would otherwise skip it.
 fn cuda_is_required() -> bool {
@@ -49,7 +55,7 @@ fn on_every_back_end(test: impl Fn(&Handle) -> Result<()>) {
     }
 }
 
-fn tensor<T: Element>(handle: &Handle, data: &[T], shape: &[usize]) -> Result<Tensor<T>> {
+fn tensor<T: Plain>(handle: &Handle, data: &[T], shape: &[usize]) -> Result<Tensor<T>> {
     handle.upload(data)?.reshape(shape)
 }
 
@@ -61,6 +67,11 @@ fn noise(len: usize) -> Vec<f32> {
 
 fn bits(values: &[f32]) -> Vec<u32> {
     values.iter().map(|value| value.to_bits()).collect()
+}
+
+#[track_caller]
+fn assert_holds<T: Plain + PartialEq>(handle: &Handle, x: &Tensor<T>, shape: &[usize], data: &[T]) {
+    assert_eq!((x.shape(), &handle.download(x).unwrap()[..]), (shape, data));
 }
 
 #[track_caller]

@@ -40,40 +40,82 @@ fn a_borrowed_stream_orders_work_on_foreign_memory() -> Result<()> {
     Ok(())
 }
 
+/// Captured work. Each test drops it before the tensors and the handle that it uses.
+struct Graph {
+    executable: Object,
+    stream: Object,
+}
+
+impl Graph {
+    /// `work` must call only operators that take a workspace.
+    fn capture(handle: &Handle, work: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let (stream, mut graph, mut executable) =
+            (handle.stream().unwrap(), null_mut(), null_mut());
+        // SAFETY: the stream is live.
+        assert_eq!(unsafe { cudaStreamBeginCapture(stream, THREAD_LOCAL) }, 0);
+        let outcome = work();
+        // SAFETY: the stream is being captured.
+        let ended = unsafe { cudaStreamEndCapture(stream, &mut graph) };
+        outcome?;
+        assert_eq!(ended, 0);
+        // SAFETY: the graph is live, and its executable does not need it.
+        unsafe {
+            assert_eq!(cudaGraphInstantiate(&mut executable, graph, 0), 0);
+            assert_eq!(cudaGraphDestroy(graph), 0);
+        }
+        Ok(Self { executable, stream })
+    }
+
+    fn launch(&self) {
+        // SAFETY: the graph's tensors are alive, and it runs on their stream.
+        assert_eq!(unsafe { cudaGraphLaunch(self.executable, self.stream) }, 0);
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: the executable is live.
+        unsafe { cudaGraphExecDestroy(self.executable) };
+    }
+}
+
 #[test]
-fn a_graph_of_every_operator_replays_on_new_data() -> Result<()> {
+fn a_graph_of_softmax_and_argsort_replays_on_new_data() -> Result<()> {
     const SHAPE: [usize; 2] = [501, 2049];
     let Some(handle) = gpu() else { return Ok(()) };
-    let stream = handle.stream().unwrap();
     let zeros = || handle.zeros::<f32>(&SHAPE);
     let (mut x, mut y, mut dx, mut order) = (zeros()?, zeros()?, zeros()?, handle.zeros(&SHAPE)?);
     let scratch = &mut Workspace::new(&handle, 64 << 20)?;
-    let (mut graph, mut executable) = (null_mut(), null_mut());
-
-    // SAFETY: the stream is live, and only operators that take a workspace are captured.
-    assert_eq!(unsafe { cudaStreamBeginCapture(stream, THREAD_LOCAL) }, 0);
-    handle.argsort_into(&x, &mut order, -1, scratch)?;
-    handle.softmax_into(&x, &mut y, -1, scratch)?;
-    handle.argsort_backward_into(&x, &order, &mut dx, -1, scratch)?;
-    handle.softmax_backward_in_place(&y, &mut dx, -1, scratch)?;
-    // SAFETY: the stream is being captured, and then the graph is live.
-    unsafe {
-        assert_eq!(cudaStreamEndCapture(stream, &mut graph), 0);
-        assert_eq!(cudaGraphInstantiate(&mut executable, graph, 0), 0);
-    }
+    let graph = Graph::capture(&handle, || {
+        handle.argsort_into(&x, &mut order, -1, scratch)?;
+        handle.softmax_into(&x, &mut y, -1, scratch)?;
+        handle.argsort_backward_into(&x, &order, &mut dx, -1, scratch)?;
+        handle.softmax_backward_in_place(&y, &mut dx, -1, scratch)
+    })?;
 
     let cpu = Handle::cpu()?;
     for skip in [0, 5] {
         let data = noise(x.len() + skip);
         let data = View::new(&data[skip..], &SHAPE)?;
         handle.upload_into(data, &mut x)?;
-        // SAFETY: the graph's tensors are alive, and it runs on their stream.
-        assert_eq!(unsafe { cudaGraphLaunch(executable, stream) }, 0);
+        graph.launch();
         let dy = cpu.argsort_backward(data, &cpu.argsort(data, -1)?, SHAPE[1], -1)?;
         let expected = cpu.softmax_backward(&cpu.softmax(data, -1)?, &dy, -1)?;
         assert!(bits(&handle.download(&dx)?) == bits(expected.as_slice()?));
     }
-    // SAFETY: both are live, and their work has finished.
-    assert_eq!(unsafe { (cudaGraphExecDestroy(executable), cudaGraphDestroy(graph)) }, (0, 0));
+    Ok(())
+}
+
+#[test]
+fn a_graph_of_composed_operators_replays_on_new_data() -> Result<()> {
+    let Some(handle) = gpu() else { return Ok(()) };
+    let mut chain = chain::Chain::new(&handle)?;
+    chain.load(0)?;
+    let graph = Graph::capture(&handle, || chain.run())?;
+    for skip in [3, 5] {
+        chain.load(skip)?;
+        graph.launch();
+        assert!(chain.result()? == chain::expected(skip)?);
+    }
     Ok(())
 }

@@ -1,0 +1,82 @@
+use megenginelite_sys as sys;
+
+use super::simple::Simple;
+use crate::{Element, Handle, Plain, Quantised, Result, Stored, Tensor, View, ViewMut, Workspace};
+
+const CAST: Simple<sys::meg_cast_options> = Simple {
+    call: "cast",
+    operands: ["x", "y"],
+    workspace_size: sys::meg_cast_workspace_size,
+    execute: sys::meg_cast,
+};
+
+const OPTIONS: sys::meg_cast_options =
+    sys::meg_cast_options { struct_size: size_of::<sys::meg_cast_options>() as u32 };
+
+/// # Cast
+impl Handle {
+    /// Converts each element to `U`, as Rust's `as` does.
+    ///
+    /// To a float it rounds to nearest even. From a float to an integer it truncates and saturates,
+    /// and NaN gives 0. Between integers it wraps. To `bool` it tests for not 0. A [`Quantised`]
+    /// element converts as the value that it stands for.
+    ///
+    /// ```
+    /// use megenginelite::Handle;
+    ///
+    /// let bytes = Handle::cpu()?.cast::<u8, _>(&[2.9_f32, 300.0, -1.0, f32::NAN])?;
+    /// assert_eq!(bytes.as_slice()?, [2, 255, 0, 0]);
+    /// # Ok::<(), megenginelite::Error>(())
+    /// ```
+    pub fn cast<'a, U: Plain, T: Element>(&self, x: impl Into<View<'a, T>>) -> Result<Tensor<U>> {
+        // SAFETY: see `ops`.
+        CAST.produce(self, x.into(), &OPTIONS, |x, y| unsafe {
+            sys::meg_cast_layout(self.raw(), x, U::DTYPE.raw(), &OPTIONS, y)
+        })
+    }
+
+    /// Casts to the [`Quantised`] type that stores the type of `zero_point`. It rounds halves to
+    /// even and saturates, and NaN gives the zero point.
+    ///
+    /// ```
+    /// use megenginelite::Handle;
+    ///
+    /// let y = Handle::cpu()?.quantise(&[-1.0_f32, 1.25, 1000.0], 0.5, 10_u8)?;
+    /// assert_eq!(y.into_stored().as_slice()?, [8, 12, 255]);
+    /// # Ok::<(), megenginelite::Error>(())
+    /// ```
+    pub fn quantise<'a, S: Stored, T: Element>(
+        &self,
+        x: impl Into<View<'a, T>>,
+        scale: f64,
+        zero_point: S,
+    ) -> Result<Tensor<Quantised<S>>> {
+        CAST.produce(self, x.into(), &OPTIONS, |x, y| {
+            let dtype = S::QUANTISED.raw();
+            // SAFETY: see `ops`.
+            let status = unsafe { sys::meg_cast_layout(self.raw(), x, dtype, &OPTIONS, y) };
+            (y.scale, y.zero_point) = (scale, zero_point.into());
+            status
+        })
+    }
+
+    /// The bytes that [`Handle::cast_into`] needs.
+    pub fn cast_workspace_size<'a, 'b, U: Element, T: Element>(
+        &self,
+        x: impl Into<View<'a, T>>,
+        y: impl Into<View<'b, U>>,
+    ) -> Result<usize> {
+        CAST.measure(self, x.into(), y.into(), &OPTIONS)
+    }
+
+    /// [`Handle::cast`] or [`Handle::quantise`] into `y`, which has the shape of `x`. It allocates
+    /// nothing.
+    pub fn cast_into<'a, 'b, U: Element, T: Element>(
+        &self,
+        x: impl Into<View<'a, T>>,
+        y: impl Into<ViewMut<'b, U>>,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        CAST.run(self, x.into(), y.into(), &OPTIONS, workspace)
+    }
+}
