@@ -1,6 +1,6 @@
-//! Softmax and its gradient, composed from reduce and elemwise in one reused workspace, then checked
-//! against the fused operators and timed beside them. It runs on the CPU, and on a GPU if there is
-//! one, and fails on a mismatch.
+//! Softmax and its gradient, composed from reduce and elemwise in one reused workspace, then
+//! checked against the fused operators and timed beside them. It runs on the CPU, and on a GPU if
+//! there is one, and fails on a mismatch.
 //!
 //! `cargo run --release [--features cuda] --example compose_softmax`
 
@@ -124,7 +124,7 @@ fn difference(handle: &Handle, a: &Matrix, b: &Matrix, unit: &Matrix) -> Result<
     Ok(differences.max_by(f32::total_cmp).unwrap_or(0.0))
 }
 
-/// The time of one call, from the fastest of a few batches. A batch ends when its work has finished.
+/// The time of one call, from the fastest of a few batches. A batch waits for its work.
 fn time(handle: &Handle, mut call: impl FnMut() -> Result<()>) -> Result<Duration> {
     const BATCHES: u32 = 5;
     const CALLS: u32 = 5;

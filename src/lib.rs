@@ -38,7 +38,7 @@
 //!
 //! # Composing operators
 //!
-//! Reduce with `keepdims`, and the result broadcasts back over the input. This is RMS normalisation:
+//! Reduce with `keepdims`, and the result broadcasts back over the input, as in RMS normalisation:
 //!
 //! ```
 //! use megenginelite::elemwise::{mul, rsqrt, square};

@@ -5,8 +5,9 @@ use crate::{Stored, Tensor, View, ViewMut};
 /// An element that stands for `scale * (stored - zero_point)`. `S` is `i8`, `u8` or `i32`.
 ///
 /// The scale and zero point belong to the tensor or view, so a bare slice of these is not an
-/// operand. `quantised` attaches them to integers, and [`Handle::quantise`](crate::Handle::quantise)
-/// rounds other values. Operators refuse a scale that is not positive and finite.
+/// operand. `quantised` attaches them to integers, and
+/// [`Handle::quantise`](crate::Handle::quantise) rounds other values. Operators refuse a scale that
+/// is not positive and finite.
 ///
 /// Softmax and cast compute with quantised elements. Tile, repeat, copy and
 /// [`where_`](crate::elemwise::where_) move them, between operands of one scale and zero point.

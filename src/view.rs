@@ -71,7 +71,8 @@ impl<'a, T: Plain> View<'a, T> {
     /// # Safety
     ///
     /// - The elements must be initialised, lie in one allocation on `device`, and stay allocated
-    ///   and unchanged for `'a`. A `bool` must be 0 or 1 on the host; on a GPU any other byte is true.
+    ///   and unchanged for `'a`. A `bool` must be 0 or 1 on the host; on a GPU, any byte but 0
+    ///   is true.
     /// - On a GPU, that must also hold for as long as the work that uses the view is queued, which
     ///   can be longer than `'a`. Earlier writes must have finished, or be on the handle's stream.
     pub unsafe fn from_raw_parts(

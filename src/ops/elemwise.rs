@@ -60,8 +60,8 @@ impl Handle {
         })
     }
 
-    /// [`Handle::elemwise`] into `y`, which has the shape that the inputs broadcast to. It allocates
-    /// nothing. [`InPlace`](crate::elemwise::InPlace) as any input stands for `y` itself:
+    /// [`Handle::elemwise`] into `y`, which has the shape that the inputs broadcast to. It
+    /// allocates nothing. [`InPlace`](crate::elemwise::InPlace) as any input stands for `y` itself:
     ///
     /// ```
     /// use megenginelite::elemwise::{InPlace, true_div};
@@ -69,8 +69,8 @@ impl Handle {
     ///
     /// let handle = Handle::cpu()?;
     /// let (reciprocal, mut y) = (true_div(&[1.0_f32], InPlace), [2.0, 4.0]);
-    /// let mut workspace = Workspace::new(&handle, handle.elemwise_workspace_size(reciprocal, &y)?)?;
-    /// handle.elemwise_into(reciprocal, &mut y, &mut workspace)?;
+    /// let size = handle.elemwise_workspace_size(reciprocal, &y)?;
+    /// handle.elemwise_into(reciprocal, &mut y, &mut Workspace::new(&handle, size)?)?;
     /// assert_eq!(y, [0.5, 0.25]);
     /// # Ok::<(), megenginelite::Error>(())
     /// ```

@@ -126,8 +126,8 @@ impl Handle {
         TILE.run(self, x.into(), y.into(), &TILE.options(times)?, workspace)
     }
 
-    /// The gradient of [`Handle::tile`] for an input with `shape`: the sum of `dy` over the copies,
-    /// as [`Handle::reduce`] takes it. No copies give 0.
+    /// The gradient of [`Handle::tile`] for an input with `shape`: the sum of `dy` over the
+    /// copies, as [`Handle::reduce`] takes it. No copies give 0.
     ///
     /// ```
     /// use megenginelite::Handle;
@@ -211,8 +211,8 @@ impl Handle {
         REPEAT.run(self, x.into(), y.into(), &REPEAT.options(times)?, workspace)
     }
 
-    /// The gradient of [`Handle::repeat`] for an input with `shape`: the sum of `dy` over the copies,
-    /// as [`Handle::reduce`] takes it. No copies give 0.
+    /// The gradient of [`Handle::repeat`] for an input with `shape`: the sum of `dy` over the
+    /// copies, as [`Handle::reduce`] takes it. No copies give 0.
     ///
     /// ```
     /// use megenginelite::Handle;

@@ -1,5 +1,5 @@
-//! A chain through tile, repeat, their gradients, reduce, elemwise, cast, copy and quantised softmax,
-//! in the forms that take a workspace: for the tests of allocation and of graph capture.
+//! A chain through tile, repeat, their gradients, reduce, elemwise, cast, copy and quantised
+//! softmax, in the forms that take a workspace: for the tests of allocation and of graph capture.
 
 use megenginelite::elemwise::{InPlace, lt, sub, tanh, where_};
 use megenginelite::{Quantised, ReduceOptions, Reduction, SoftmaxOptions, Workspace};
