@@ -253,13 +253,14 @@ static void visit_staged(const void *context, const meg_runs *runs) {
     for (int64_t row = 0; row < runs->rows; row++) {
         for (int64_t start = 0; start < runs->length; start += job->chunk) {
             const int64_t cells = meg_min(job->chunk, runs->length - start);
+            meg_assume(cells > 0);
             char *data = NULL, *dense[OPERANDS] = {0};
             for (int i = 0; i <= out; i++) {
                 const layout *operand = &job->operand[i];
                 const bool in_place = operand->dense && !operand->widened;
                 data = runs->data[i] + row * runs->pitch[i] + start * runs->step[i];
                 dense[i] = in_place ? data : staged[i].bytes;
-                if (in_place || i == out || (held[i].data == data && held[i].cells >= cells))
+                if (in_place || i == out || (held[i].cells >= cells && held[i].data == data))
                     continue;
                 fetch(job, operand, data, cells, &staged[i], &spare);
                 held[i].data = data;

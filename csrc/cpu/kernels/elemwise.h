@@ -12,6 +12,7 @@
 
 /* An output that is exactly an input carries nothing from one iteration to the next. */
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* loops that call the C library stay scalar */
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
@@ -140,14 +141,13 @@ MEG_INLINE void elemwise_vectors(meg_elemwise_mode mode, elemwise_arrays on, int
     X(__VA_ARGS__, U64, uint64_t, UNSIGNED, INTEGER_LOOP)                                          \
     X(__VA_ARGS__, BOOL, uint8_t, BOOL, BOOL_LOOP)
 
-/* Joined to a mode's `gives_bool`, which expands to 0 or 1, these name its result's type. */
-#define RESULT_0(type) type
-#define RESULT_1(type) uint8_t
+#define RESULT_TYPE(gives_bool, type)                                                              \
+    __typeof__(__builtin_choose_expr(gives_bool, (uint8_t)0, (type)0))
 
 #define DEFINE_LOOP(id, inputs, gives_bool, dtype, type, kind, loop)                               \
     static inline void elemwise_##id##_##dtype(void *y, const void *a, const void *b,              \
                                                const void *c, int64_t count) {                     \
-        loop(MEG_ELEMWISE_##id, MEG_DTYPE_##dtype, inputs, type, RESULT_##gives_bool(type))        \
+        loop(MEG_ELEMWISE_##id, MEG_DTYPE_##dtype, inputs, type, RESULT_TYPE(gives_bool, type))    \
     }
 #define DEFINE_LOOPS(id, name, inputs, kinds, gives_bool)                                          \
     ELEMWISE_DTYPES(DEFINE_LOOP, id, inputs, gives_bool)
