@@ -147,11 +147,12 @@ static void destroy(meg_handle *handle) {
     free(context);
 }
 
+/* Host code rounds kernels' arguments, so it too needs IEEE's default mode. */
 static meg_status run(meg_handle *handle, const meg_tier *tier, const meg_problem *problem,
                       const meg_plan *plan, char *workspace) {
     int previous;
     MEG_TRY(meg_cuda_check(handle, meg_cuda_enter(handle, &previous), "selecting the device"));
-    const meg_status status = tier->run(handle, problem, plan, workspace);
+    const meg_status status = meg_host_run(handle, tier, problem, plan, workspace);
     meg_cuda_leave(handle, previous);
     return status;
 }

@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/fenv.h"
+
 int failures;
 
 void fail(const char *format, ...) {
@@ -45,6 +47,20 @@ meg_handle *open_handle(meg_backend backend, meg_isa isa, int32_t threads) {
     if (meg_handle_create(&options, &handle, message, sizeof message) != MEG_OK)
         give_up(__FILE__, __LINE__, message);
     return handle;
+}
+
+meg_status call_in_odd_mode(meg_status (*call)(void *), void *argument) {
+#if defined(__x86_64__) || defined(__aarch64__)
+    const meg_fenv odd = MEG_FENV_DEFAULT ? MEG_FENV_DEFAULT | 0xE040 : 0x1C00000;
+    meg_fenv_write(odd);
+    const meg_status status = call(argument);
+    const meg_fenv left = meg_fenv_read();
+    meg_fenv_write(MEG_FENV_DEFAULT);
+    EXPECT((left & MEG_FENV_CONTROL) == odd);
+    return status;
+#else
+    return call(argument);
+#endif
 }
 
 void skip_gpu_tests(const char *reason) {

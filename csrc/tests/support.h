@@ -53,6 +53,9 @@ enum { MAX_SUBJECTS = 12 };
 
 meg_handle *open_handle(meg_backend backend, meg_isa isa, int32_t threads);
 
+/* Calls with subnormals flushed and rounding towards zero, which must change nothing. */
+meg_status call_in_odd_mode(meg_status (*call)(void *), void *argument);
+
 /* What main returns, for CTest, when it could run nothing. */
 enum { EXIT_SKIPPED = 77 };
 
@@ -68,6 +71,10 @@ int add_cuda_subjects(subject *subjects, int count);
 
 static inline bool on_gpu(const meg_handle *handle) {
     return handle->device_type == MEG_DEVICE_CUDA;
+}
+
+static inline const meg_tier *const *tiers_of(const meg_handle *handle, meg_op op) {
+    return handle->backend->engine[MEG_ENGINE_NATIVE]->tiers[op];
 }
 
 /* Memory on the handle's device, with a page that faults on each side. It is never freed. */

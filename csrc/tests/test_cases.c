@@ -19,6 +19,27 @@ static void an_infinite_logit_spoils_its_row(meg_handle *h) {
     EXPECT(isnan(y[0]) && isnan(y[1]) && isnan(y[2]));
 }
 
+typedef struct in_place {
+    meg_handle *handle;
+    meg_tensor x;
+} in_place;
+
+static meg_status scale_by_a_subnormal(void *argument) {
+    const in_place *c = argument;
+    const meg_softmax_options options = {sizeof options, -1, .scale = 0x1p-127};
+    return softmax(c->handle, &c->x, &c->x, &options);
+}
+
+static void a_subnormal_scale_is_not_flushed(meg_handle *h) {
+    const float x[] = {0, 0x1p127f, 0};
+    in_place usual = {h, matrix(h, MEG_DTYPE_F32, 1, 3, x)};
+    in_place odd = {h, matrix(h, MEG_DTYPE_F32, 1, 3, x)};
+    EXPECT(scale_by_a_subnormal(&usual) == MEG_OK);
+    EXPECT(call_in_odd_mode(scale_by_a_subnormal, &odd) == MEG_OK);
+    const float *y = fetch(h, &usual.x);
+    EXPECT(fabs(y[1] - M_E / (2 + M_E)) < 1e-6 && holds(h, &odd.x, y));
+}
+
 static void a_short_row_at_the_end_of_a_page(meg_handle *h) {
     meg_tensor x = matrix(h, MEG_DTYPE_F32, 1, 3, NULL);
     x.data = arena_make(h, 12).end - 12;
@@ -130,17 +151,13 @@ static void sorting_in_place_is_refused(meg_handle *h) {
 }
 
 int main(void) {
-    static const test tests[] = {TEST(rows_without_a_finite_maximum),
-                                 TEST(an_infinite_logit_spoils_its_row),
-                                 TEST(a_short_row_at_the_end_of_a_page),
-                                 TEST(a_gradient_of_stride_zero),
-                                 TEST(a_negative_nan_sorts_last),
-                                 TEST(zeros_tie_and_keep_their_signs),
-                                 TEST(descending_ties_keep_their_order),
-                                 TEST(launch_limits_are_not_shape_limits),
-                                 TEST(gradients_scatter),
-                                 TEST(an_outlier_beside_close_keys),
-                                 TEST(sorting_in_place_is_refused)};
+    static const test tests[] = {
+        TEST(rows_without_a_finite_maximum),      TEST(an_infinite_logit_spoils_its_row),
+        TEST(a_subnormal_scale_is_not_flushed),   TEST(a_short_row_at_the_end_of_a_page),
+        TEST(a_gradient_of_stride_zero),          TEST(a_negative_nan_sorts_last),
+        TEST(zeros_tie_and_keep_their_signs),     TEST(descending_ties_keep_their_order),
+        TEST(launch_limits_are_not_shape_limits), TEST(gradients_scatter),
+        TEST(an_outlier_beside_close_keys),       TEST(sorting_in_place_is_refused)};
     subject subjects[MAX_SUBJECTS];
     return run_tests(tests, COUNT_OF(tests), subjects, open_all_subjects(subjects));
 }

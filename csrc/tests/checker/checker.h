@@ -141,10 +141,6 @@ void run_trial(bench *b, const checked_op *op, const shape *s, uint64_t seed, co
 
 enum { MAX_TIERS = 24 };
 
-static inline const meg_tier *const *tiers_of(const meg_handle *handle, meg_op op) {
-    return handle->backend->engine[MEG_ENGINE_NATIVE]->tiers[op];
-}
-
 /* An operand laid out in memory. */
 typedef struct image {
     meg_tensor tensor; /* without data or device */

@@ -1,7 +1,6 @@
 /* Runs one trial on every subject and tier. */
 #include "tests/checker/checker.h"
 
-#include "core/fenv.h"
 #include "core/tensor.h"
 
 enum {
@@ -113,21 +112,6 @@ static void place_all(const bench *b, run *r, size_t workspace_bytes) {
     REQUIRE(meg_memset(r->handle, p.begin - p.before, r->garbage, whole(p)) == MEG_OK);
 }
 
-/* Calls with subnormals flushed and rounding towards zero, which must change nothing. */
-static meg_status execute_in_odd_mode(run *r) {
-#if defined(__x86_64__) || defined(__aarch64__)
-    const meg_fenv odd = MEG_FENV_DEFAULT ? MEG_FENV_DEFAULT | 0xE040 : 0x1C00000;
-    meg_fenv_write(odd);
-    const meg_status status = execute(r);
-    const meg_fenv left = meg_fenv_read();
-    meg_fenv_write(MEG_FENV_DEFAULT);
-    EXPECT((left & MEG_FENV_CONTROL) == odd);
-    return status;
-#else
-    return execute(r);
-#endif
-}
-
 static meg_status execute_as_graph(run *r) {
     void *graph = graph_capture(r->handle, execute, r);
     if (!graph) return MEG_ERR_DEVICE;
@@ -219,7 +203,7 @@ static bool run_tier(const bench *b, run *r, const subject *on, const char *labe
     const bool unusual = one_in(&t->random, 4);
     const meg_status status =
         on_gpu(handle) ? (unusual || b->always_capture ? execute_as_graph(r) : execute(r))
-                       : (unusual ? execute_in_odd_mode(r) : execute(r));
+                       : (unusual ? call_in_odd_mode(execute, r) : execute(r));
     if (!verify(r, status)) {
         fail("%s on %s, tier %s: %s", label, on->name, handle->forced_tier->name, r->report);
         describe(r);
