@@ -1,6 +1,6 @@
 set(MEG_CHECK_OPTIONS "" CACHE STRING "Options for the kernel checker under CTest, as a list")
 
-set(programs abi arguments cases elemwise_error grid_operators threads large)
+set(programs abi arguments cases elemwise_error grid_operators threads large far_strides)
 set(support support.c fixture.c)
 if(MEG_CUDA OR MEG_CUDNN)
   list(APPEND programs cuda)
@@ -27,7 +27,7 @@ foreach(name ${programs})
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
-set_tests_properties(large PROPERTIES LABELS large)
+set_tests_properties(large far_strides PROPERTIES LABELS large)
 
 file(GLOB checker CONFIGURE_DEPENDS checker/*.c)
 add_executable(meg_check ${checker})

@@ -37,9 +37,30 @@ static void more_weights_than_64_bits_hold(meg_handle *h) {
     expect_uniform(h, MEG_DTYPE_BF16, 1, (INT64_C(1) << 31) + 1);
 }
 
+static bool sums_to(meg_handle *h, const meg_tensor *x, int64_t expected) {
+    const meg_tensor sum = matrix(h, MEG_DTYPE_I64, 1, 1, NULL);
+    const meg_reduce_options options = {sizeof options, -1, .keepdims = 1};
+    return EXECUTE(meg_reduce, h, MEG_REDUCE_SUM, x, &sum, &options) == MEG_OK &&
+           holds(h, &sum, &expected);
+}
+
+/* Each step changes every element, so one that is left out changes the sum. */
+static void grids_past_two_to_the_32(meg_handle *h) {
+    const int64_t copies = (INT64_C(1) << 32) / 3 + 100;
+    const meg_tensor x = matrix(h, MEG_DTYPE_U8, 1, 3, (uint8_t[]){1, 2, 4});
+    const meg_tensor y = matrix(h, MEG_DTYPE_U8, 1, 3 * copies, NULL);
+    const meg_tensor z = matrix(h, MEG_DTYPE_I8, 1, 3 * copies, NULL);
+    const meg_tile_options times = {sizeof times, 1, {copies}};
+    const meg_tensor *const both[] = {&y, &y};
+    EXPECT(EXECUTE(meg_tile, h, &x, &y, &times) == MEG_OK && sums_to(h, &y, 7 * copies));
+    EXPECT(EXECUTE(meg_elemwise, h, MEG_ELEMWISE_ADD, both, 2, &y, NULL) == MEG_OK);
+    EXPECT(EXECUTE(meg_cast, h, &y, &z, NULL) == MEG_OK && sums_to(h, &z, 14 * copies));
+}
+
 int main(void) {
     static const test tests[] = {TEST(rows_past_two_to_the_31), TEST(rows_past_two_to_the_32),
-                                 TEST(more_weights_than_64_bits_hold)};
+                                 TEST(more_weights_than_64_bits_hold),
+                                 TEST(grids_past_two_to_the_32)};
     subject subjects[MAX_SUBJECTS] = {{"cpu", open_handle(MEG_BACKEND_CPU, MEG_ISA_AUTO, 0)}};
     return run_tests(tests, COUNT_OF(tests), subjects, add_cuda_subjects(subjects, 1));
 }
