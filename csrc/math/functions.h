@@ -219,7 +219,8 @@ MEG_INLINE vf32 ew_erf(vf32 x) {
 }
 
 /* gelu(x) = max(x, 0) - a * mass(a), where a = |x| and mass is the normal distribution's above a.
- * Nothing cancels, and from a = 14.45 on the second term rounds to 0.
+ * Nothing cancels, and from a = 14.45 on the second term rounds to 0. The clamp is further
+ * out, where Sapphire Rapids underflows at full speed.
  *
  * mass(a) = 2^(-a^2 / period) * top(a) / bottom(a), to within 0.76. The period is 2 ln 2 cut to 15
  * bits, so that one FMA reduces the unrounded square; the quotient makes up for the cut. */

@@ -24,8 +24,9 @@
     (MEG_MODE_BIT(RELU) | MEG_MODE_BIT(ADD) | MEG_MODE_BIT(SUB) | MEG_MODE_BIT(MUL) |              \
      MEG_MODE_BIT(TRUE_DIV))
 
-/* How many bytes ahead each array is prefetched. On Sapphire Rapids, adding a bias to 16 MiB takes
- * 3.9 ms without, 4.0 ms if only inputs are prefetched, and 2.7 to 2.9 ms at 1 to 4 KiB. */
+/* How many bytes ahead each array is prefetched. On Sapphire Rapids with busy memory, adding a bias
+ * to 16 MiB takes 3.9 ms without, 4.0 ms if only inputs are prefetched, and 2.7 to 2.9 ms at 1 to
+ * 4 KiB. On a quiet machine the gain is under 5%. */
 enum { ELEMWISE_AHEAD = 2048 };
 
 __attribute__((noinline)) static vu16 load_few_halves(const uint16_t *from, int64_t count) {
