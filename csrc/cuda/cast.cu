@@ -9,8 +9,6 @@
 namespace meg {
 namespace {
 
-constexpr int cast_packs = 4;
-
 template <typename T>
 constexpr bool is_half = std::is_same_v<T, f16> || std::is_same_v<T, bf16>;
 
@@ -31,7 +29,7 @@ template <typename From, typename To>
 constexpr int cast_items = pack_bytes / std::max(sizeof(From), sizeof(To));
 
 template <typename From, typename To, int N = cast_items<From, To>>
-struct Cast : Mapping<N, cast_packs, 1, sizeof(From), sizeof(To)> {
+struct Cast : Mapping<N, 1, sizeof(From)> {
     using Output = Items<sizeof(To), N>;
 
     __device__ __forceinline__ Output operator()(Items<sizeof(From), N> x) const {
@@ -97,34 +95,72 @@ meg_status run_common(meg_handle *handle, const meg_problem *problem, const meg_
     return pairs[plan->variant].run(handle, problem->grid);
 }
 
-constexpr int general_items = 8;
+constexpr int general_items = 4;
 
 struct GeneralCast {
+    Cover<general_items> cover;
     meg_format from, to;
-    uint32_t last; /* point */
     Walk<MEG_MAX_RANK> x, y;
 };
 
+/* Calls `body` with `format`, from a branch in which the compiler knows the dtype. */
+template <typename Body>
+__device__ __forceinline__ void with_format(meg_format format, Body body) {
+    switch (format.dtype) {
+#define MEG_CASE(id, name, type, kind)                                                             \
+    case MEG_DTYPE_##id:                                                                           \
+        return body(meg_format{MEG_DTYPE_##id, format.zero_point, format.scale});
+        MEG_DTYPES(MEG_CASE)
+#undef MEG_CASE
+    }
+}
+
+/* The 64-bit dtype through which a cast from `dtype` gives the same bits as a direct one. */
+__device__ __forceinline__ meg_dtype middle_of(meg_dtype dtype) {
+    if (!(meg_kind_of(dtype) & MEG_KIND_LOGICAL)) return MEG_DTYPE_F64;
+    return dtype == MEG_DTYPE_U64 ? dtype : MEG_DTYPE_I64;
+}
+
+/* Going through a middle dtype takes a branch for each dtype, rather than for each pair. */
 __global__ void __launch_bounds__(map_threads) cast_any(const __grid_constant__ GeneralCast cast) {
-    const ThreadPoints<general_items> points{
-        blockIdx.x * (map_threads * general_items) + threadIdx.x, cast.last, true};
-    int32_t offset[general_items];
-    uint64_t bits[general_items];
-    points.locate(cast.x, 0, offset);
+    const ThreadPoints points(cast.cover, blockIdx.x);
+    int32_t offset[map_packs][general_items];
+    uint64_t bits[map_packs][general_items] = {};
+    const auto each = [](auto body) {
+#pragma unroll
+        for (int i = 0; i < map_packs * general_items; i++)
+            body(i / general_items, i % general_items);
+    };
+    const auto locate = [&](const Walk<MEG_MAX_RANK> &walk) {
+#pragma unroll
+        for (int p = 0; p < map_packs; p++)
+            points.locate(walk, p, offset[p]);
+    };
+    const auto convert_all = [&](meg_format from, meg_format to) {
+        each([&](int p, int i) { bits[p][i] = meg_cast_bits(from, to, bits[p][i]); });
+    };
+    locate(cast.x);
+    await_previous_kernel();
     with_size(cast.from.dtype, [&](auto item) {
-#pragma unroll
-        for (int i = 0; i < general_items; i++)
-            bits[i] = reinterpret_cast<const decltype(item) *>(cast.x.data)[offset[i]];
+        each([&](int p, int i) { bits[p][i] = *cast.x.at<decltype(item)>(offset[p][i]); });
     });
-#pragma unroll
-    for (int i = 0; i < general_items; i++)
-        bits[i] = meg_cast_bits(cast.from, cast.to, bits[i]);
-    points.locate(cast.y, 0, offset);
+    with_format(cast.from, [&](meg_format from) __attribute__((always_inline)) {
+        convert_all(from, meg_plain(middle_of(from.dtype)));
+    });
+    const meg_dtype middle = middle_of(cast.from.dtype);
+    with_format(cast.to, [&](meg_format to) __attribute__((always_inline)) {
+        if (middle == MEG_DTYPE_F64)
+            convert_all(meg_plain(MEG_DTYPE_F64), to);
+        else if (middle == MEG_DTYPE_I64)
+            convert_all(meg_plain(MEG_DTYPE_I64), to);
+        else
+            convert_all(meg_plain(MEG_DTYPE_U64), to);
+    });
+    locate(cast.y);
     with_size(cast.to.dtype, [&](auto item) {
-#pragma unroll
-        for (int i = 0; i < general_items; i++)
-            if (points.at(0, i) <= points.last)
-                reinterpret_cast<decltype(item) *>(cast.y.data)[offset[i]] = bits[i];
+        each([&](int p, int i) {
+            if (points.has(p, i)) *cast.y.at<decltype(item)>(offset[p][i]) = bits[p][i];
+        });
     });
 }
 
@@ -132,13 +168,12 @@ meg_fit plan_general(const meg_handle *, const meg_problem *, meg_plan *) { retu
 
 meg_status run_general(meg_handle *handle, const meg_problem *problem, const meg_plan *, char *) {
     return for_each_piece(problem->grid, [&](const meg_grid &piece) {
-        const auto blocks = uint32_t(meg_ceil_div(piece.count, map_threads * general_items));
-        return launch<cast_any>(handle, {blocks, map_threads},
-                                GeneralCast{problem->from,
-                                            problem->to,
-                                            uint32_t(piece.count - 1),
-                                            {piece, 0, piece.rank},
-                                            {piece, 1, piece.rank}});
+        const GeneralCast cast{{piece, Access::single},
+                               problem->from,
+                               problem->to,
+                               {piece, 0, piece.rank},
+                               {piece, 1, piece.rank}};
+        return launch<cast_any>(handle, map_launch(cast.cover.blocks), cast);
     });
 }
 

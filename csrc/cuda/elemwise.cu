@@ -7,8 +7,6 @@
 namespace meg {
 namespace {
 
-constexpr int elemwise_packs = 2;
-
 /* Sixteen bytes would double the code for 8-bit types. */
 constexpr int items_of(int size) { return size == 1 ? 8 : pack_bytes / size; }
 
@@ -79,8 +77,7 @@ struct Integers {
 };
 
 template <typename Type, typename Set>
-struct Elemwise : Mapping<Type::items, elemwise_packs, Set::inputs, Type::size,
-                          Set::gives_bool ? 1 : Type::size> {
+struct Elemwise : Mapping<Type::items, Set::inputs, Type::size> {
     using Value = typename Type::Value;
     using Bits = typename Type::Bits;
     static constexpr int n = Type::items;
@@ -130,7 +127,7 @@ struct Elemwise : Mapping<Type::items, elemwise_packs, Set::inputs, Type::size,
 };
 
 template <int Size, int N = items_of(Size)>
-struct Where : Mapping<N, elemwise_packs, 3, Size, Size> {
+struct Where : Mapping<N, 3, Size> {
     using Bits = Items<Size, N>;
     static constexpr int input_size(int input) { return input == 0 ? 1 : Size; }
 

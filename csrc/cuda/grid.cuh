@@ -10,57 +10,62 @@
 
 namespace meg {
 
-/* One operand's dimensions, innermost first, merged wherever its own strides allow. A dense operand
- * therefore needs no division, whatever the others look like. */
+/* Where a grid's points lie in one operand. A point's offset is its number times the innermost
+ * stride, corrected for each run that has ended before it. A dimension that continues the one
+ * inside it needs no correction, so a dense operand costs no division, whatever the others are
+ * like. The sums wrap. */
 template <int MaxRank>
 struct Walk {
     char *data;
-    int rank;
-    int32_t stride[MaxRank];
-    Divisor extent[MaxRank - 1]; /* the outermost is not needed */
+    int32_t stride;
+    int seams;
+    struct {
+        Divisor run; /* in points */
+        uint32_t jump;
+    } seam[MaxRank - 1];
 
     Walk() = default;
 
     /* Over the first `dimensions` of a piece. */
     Walk(const meg_grid &piece, int operand, int dimensions)
-        : data(static_cast<char *>(piece.operand[operand].data)), rank(0), stride{}, extent{} {
+        : data(static_cast<char *>(piece.operand[operand].data)), stride(0), seams(0), seam{} {
+        const int64_t *strides = piece.operand[operand].stride;
+        if (dimensions > 0) stride = int32_t(strides[dimensions - 1]);
         int64_t run = 1;
-        for (int d = dimensions - 1; d >= 0; d--) {
-            const int64_t step = piece.operand[operand].stride[d];
-            if (rank == 0 || step != run * stride[rank - 1]) {
-                if (rank > 0) extent[rank - 1] = Divisor(uint32_t(run));
-                stride[rank++] = int32_t(step);
-                run = 1;
-            }
+        for (int d = dimensions - 1; d > 0; d--) {
             run *= piece.extent[d];
+            const int64_t jump = strides[d - 1] - piece.extent[d] * strides[d];
+            if (jump) seam[seams++] = {Divisor(uint32_t(run)), uint32_t(jump)};
         }
-        if (rank == 0) rank = 1;
     }
 
-    /* Gives the offsets, in elements, of points below 2^31, which it overwrites. */
+    /* Gives the offsets, in elements, of points of the piece. */
     template <int N>
-    __device__ __forceinline__ void locate(uint32_t (&point)[N], int32_t (&offset)[N]) const {
-        uint32_t sum[N] = {};
-#pragma unroll 1
-        for (int d = 0; d < rank - 1; d++) {
+    __device__ __forceinline__ void locate(const uint32_t (&point)[N], int32_t *offset) const {
+        uint32_t sum[N];
 #pragma unroll
-            for (int i = 0; i < N; i++) {
-                const uint32_t outer = extent[d].quotient(point[i]);
-                sum[i] += (point[i] - outer * extent[d].value) * stride[d];
-                point[i] = outer;
-            }
+        for (int i = 0; i < N; i++)
+            sum[i] = point[i] * stride;
+#pragma unroll 1
+        for (int s = 0; s < seams; s++) {
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                sum[i] += seam[s].run.quotient(point[i]) * seam[s].jump;
         }
 #pragma unroll
         for (int i = 0; i < N; i++)
-            offset[i] = int32_t(sum[i] + point[i] * stride[rank - 1]);
+            offset[i] = int32_t(sum[i]);
+    }
+
+    __device__ __forceinline__ int32_t offset(uint32_t point) const {
+        int32_t found;
+        locate({point}, &found);
+        return found;
     }
 
     template <typename T>
-    __device__ __forceinline__ T *address(uint32_t point) const {
-        uint32_t points[1] = {point};
-        int32_t offset[1];
-        locate(points, offset);
-        return reinterpret_cast<T *>(data) + offset[0];
+    __device__ __forceinline__ T *at(int32_t offset) const {
+        return reinterpret_cast<T *>(data) + offset;
     }
 };
 
@@ -143,8 +148,10 @@ struct Items {
         return {load_pack<Word, words>(reinterpret_cast<const Word *>(from))};
     }
 
+    /* To global memory. The compiler may split a plain assignment, but not this instruction. */
     __device__ __forceinline__ void store(Item *to) const {
-        store_pack(reinterpret_cast<Word *>(to), pack);
+        using Whole = std::conditional_t<Size * N == pack_bytes, uint4, Unsigned<Size * N>>;
+        __stwb(reinterpret_cast<Whole *>(to), bit_cast<Whole>(pack));
     }
 };
 
