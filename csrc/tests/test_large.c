@@ -57,10 +57,62 @@ static void grids_past_two_to_the_32(meg_handle *h) {
     EXPECT(EXECUTE(meg_cast, h, &y, &z, NULL) == MEG_OK && sums_to(h, &z, 14 * copies));
 }
 
+/* Bytes that repeat with a prime period, so that an offset wrong by a power of two shows. */
+enum { PERIOD = 251, SEED_BYTES = PERIOD * 512, SEED_COPIES = 33500 /* past 2^32 in all */ };
+
+static bool is_periodic(meg_handle *h, const meg_tensor *tensor, const uint8_t *seed) {
+    uint8_t *piece = temporary(SEED_BYTES, 1);
+    bool same = true;
+    for (int64_t done = 0; same && done < tensor->shape[1]; done += SEED_BYTES) {
+        download(h, piece, (uint8_t *)tensor->data + done, SEED_BYTES);
+        same = memcmp(piece, seed, SEED_BYTES) == 0;
+    }
+    return same;
+}
+
+/* Reads a transposed view whose columns lie far apart. */
+static void expect_distant_columns(meg_handle *h, meg_tensor x, meg_dtype dtype) {
+    enum { ROWS = 40, COLUMNS = 72 };
+    const int64_t distance = x.shape[1] / COLUMNS;
+    x.shape[0] = ROWS;
+    x.shape[1] = COLUMNS;
+    x.strides[0] = 1;
+    x.strides[1] = distance;
+    const meg_tensor y = matrix(h, dtype, ROWS, COLUMNS, NULL);
+    const int size = meg_size_of(dtype);
+    char *expected = temporary((int64_t)ROWS * COLUMNS, (size_t)size);
+    for (int64_t i = 0; i < (int64_t)ROWS * COLUMNS; i++) {
+        const int64_t value = (i / COLUMNS + i % COLUMNS * distance) % PERIOD;
+        meg_store_bits(size, expected + i * size, meg_encode(meg_plain(dtype), (double)value));
+    }
+    EXPECT(meg_cast(h, &x, &y, NULL, NULL, 0) == MEG_OK && holds(h, &y, expected));
+}
+
+static void distant_elements_keep_their_places(meg_handle *h) {
+    uint8_t *seed = temporary(SEED_BYTES, 1);
+    for (int i = 0; i < SEED_BYTES; i++)
+        seed[i] = (uint8_t)(i % PERIOD);
+    const meg_tensor x = matrix(h, MEG_DTYPE_U8, 1, SEED_BYTES, seed);
+    const meg_tensor y = matrix(h, MEG_DTYPE_U8, 1, (int64_t)SEED_BYTES * SEED_COPIES, NULL);
+    const meg_tile_options tile = {sizeof tile, 1, {SEED_COPIES}};
+    EXPECT(meg_tile(h, &x, &y, &tile, NULL, 0) == MEG_OK && is_periodic(h, &y, seed));
+    expect_distant_columns(h, y, MEG_DTYPE_U8);
+    expect_distant_columns(h, y, MEG_DTYPE_F32);
+    expect_distant_columns(h, y, MEG_DTYPE_I16);
+
+    const meg_tensor *inputs[] = {&y};
+    for (int i = 0; i < SEED_BYTES; i++)
+        seed[i] = (uint8_t)~seed[i];
+    EXPECT(meg_elemwise(h, MEG_ELEMWISE_NOT, inputs, 1, &y, NULL, NULL, 0) == MEG_OK &&
+           is_periodic(h, &y, seed));
+    fixture_release(h);
+}
+
 int main(void) {
     static const test tests[] = {TEST(rows_past_two_to_the_31), TEST(rows_past_two_to_the_32),
                                  TEST(more_weights_than_64_bits_hold),
-                                 TEST(grids_past_two_to_the_32)};
+                                 TEST(grids_past_two_to_the_32),
+                                 TEST(distant_elements_keep_their_places)};
     subject subjects[MAX_SUBJECTS] = {{"cpu", open_handle(MEG_BACKEND_CPU, MEG_ISA_AUTO, 0)}};
     return run_tests(tests, COUNT_OF(tests), subjects, add_cuda_subjects(subjects, 1));
 }
