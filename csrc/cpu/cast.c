@@ -5,7 +5,14 @@
 #include "cpu/copy.h"
 
 /* In elements. */
-enum { CHUNK = 512, SHORTEST_DIRECT = 256, GRAIN = 16384 };
+enum {
+    /* Four buffers of doubles take half of the smallest first-level cache. */
+    CHUNK = 512,
+    /* Shorter runs share a chunk, rather than each end with a block that overlaps. */
+    SHORTEST_DIRECT = 4 * CAST_BLOCK,
+    /* For each task: about 2 µs at 0.15 ns an element, as in copy. */
+    GRAIN = 16384,
+};
 
 typedef meg_cast_route route;
 
@@ -24,18 +31,17 @@ static meg_dtype stored_as(meg_dtype dtype) {
     return dtype == MEG_DTYPE_QINT32 ? MEG_DTYPE_I32 : dtype;
 }
 
-static void add_narrowing(route *r, const meg_cast_kernels *k, meg_dtype to) {
-    if (meg_size_of(to) == 1) add(r, k->from_i32[MEG_DTYPE_I8]);
-    if (meg_size_of(to) == 2) add(r, k->from_i32[MEG_DTYPE_I16]);
+static void add_narrowing(route *r, const meg_cast_kernels *k) {
+    if (r->size[1] < 4) add(r, k->from_i32[r->size[1] == 1 ? MEG_DTYPE_I8 : MEG_DTYPE_I16]);
 }
 
-static void between_integers(route *r, const meg_cast_kernels *k, meg_dtype from, meg_dtype to) {
+static void between_integers(route *r, const meg_cast_kernels *k, meg_dtype from) {
     if (r->size[0] == r->size[1]) {
         if (from == MEG_DTYPE_BOOL) add(r, k->to_bool[1]);
         return;
     }
     add(r, k->to_i32[from]);
-    add_narrowing(r, k, to);
+    add_narrowing(r, k);
     if (r->size[1] == 8) add(r, k->from_i32[from == MEG_DTYPE_U32 ? MEG_DTYPE_U64 : MEG_DTYPE_I64]);
 }
 
@@ -65,7 +71,7 @@ static void out_of_f64(route *r, const meg_cast_kernels *k, meg_dtype to) {
         add(r, k->from_f64[is_quantised(to) ? MEG_DTYPE_QINT32
                            : r->size[1] < 4 ? MEG_DTYPE_I32
                                             : to]);
-        add_narrowing(r, k, to);
+        add_narrowing(r, k);
     }
 }
 
@@ -89,7 +95,7 @@ void meg_cast_find_route(const meg_handle *handle, meg_format x, meg_format y, r
     if (to == MEG_DTYPE_BOOL && !is_quantised(from)) {
         add(r, k->to_bool[r->size[0]]);
     } else if ((meg_kind_of(from) & MEG_KIND_LOGICAL) && (meg_kind_of(to) & MEG_KIND_INTEGER)) {
-        between_integers(r, k, from, to);
+        between_integers(r, k, from);
     } else if (goes_by_f32(k, from, to)) {
         add(r, k->to_f32[from]);
         add(r, k->from_f32[to]);
@@ -218,8 +224,7 @@ static meg_status run_transpose(meg_handle *handle, const meg_problem *problem,
     const meg_grid *grid = &problem->grid;
     route r;
     meg_cast_find_route(handle, problem->from, problem->to, &r);
-    meg_walk_patches(handle, grid, meg_elements_of(grid), plan, tasks_for(handle, grid),
-                     meg_cast_runs, &r);
+    meg_walk_patches(handle, grid, r.size[0], plan, tasks_for(handle, grid), meg_cast_runs, &r);
     return MEG_OK;
 }
 

@@ -1,14 +1,6 @@
 /* Copy, tile and repeat: the list of tiers, and those that hand runs straight to a kernel. */
 #include "cpu/copy.h"
 
-enum {
-    LONGEST_ITEM = 4096,
-    SHORTEST_STREAM = 512,
-    LEAST_FENCED = 16384,
-    SHORTEST_FILL = 64,
-    SHORTEST_DOUBLING = 512
-};
-
 /* Bits of a variant. */
 enum { THREADED = 1, FOLDED = 2, STREAMED = 4 };
 
@@ -29,7 +21,7 @@ static void stream(const void *context, const meg_runs *runs) {
 
 static void stream_and_fence(const void *context, const meg_runs *runs) {
     const job *j = context;
-    if (runs->rows * runs->length * j->size < LEAST_FENCED) {
+    if (runs->rows * runs->length * j->size < COPY_FENCED_VISIT) {
         move(context, runs);
         return;
     }
@@ -47,8 +39,13 @@ static int variant_of(const meg_handle *handle, const meg_grid *grid, meg_items 
            (items.rank < grid->rank ? FOLDED : 0);
 }
 
+/* Whether a task's share of x and y is too much for its own core's cache. */
+static bool overflows_caches(const meg_handle *handle, const meg_grid *grid) {
+    return meg_output_bytes(grid) >= (int64_t)COPY_STREAMED_SHARE * meg_copy_tasks(handle, grid);
+}
+
 static meg_status walk(meg_handle *handle, const meg_grid *grid, meg_runs_fn visit) {
-    const meg_items items = meg_items_of(grid, LONGEST_ITEM);
+    const meg_items items = meg_items_of(grid, COPY_LONGEST_ITEM);
     const job j = {meg_cpu_kernels_of(handle)->copy, items.size};
     meg_walk(handle, grid, items.rank, meg_copy_tasks(handle, grid), visit, &j);
     return MEG_OK;
@@ -66,10 +63,9 @@ static double footprint(const meg_grid *grid) {
 
 static meg_fit plan_runs(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_grid *grid = &problem->grid;
-    plan->variant = variant_of(handle, grid, meg_items_of(grid, LONGEST_ITEM));
-    if (footprint(grid) >= COPY_STREAM &&
-        meg_output_bytes(grid) >= COPY_TSTREAM * meg_copy_tasks(handle, grid) &&
-        meg_items_of(grid, SHORTEST_STREAM - 1).rank == grid->rank)
+    plan->variant = variant_of(handle, grid, meg_items_of(grid, COPY_LONGEST_ITEM));
+    if (overflows_caches(handle, grid) && footprint(grid) >= COPY_STREAMED_FOOTPRINT &&
+        meg_items_of(grid, COPY_STREAMED_RUN - 1).rank == grid->rank)
         plan->variant |= STREAMED;
     return MEG_FIT_BEST;
 }
@@ -83,13 +79,14 @@ static meg_status run_runs(meg_handle *handle, const meg_problem *problem, const
 
 static meg_fit plan_fill(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_grid *grid = &problem->grid;
-    const meg_items items = meg_items_of(grid, LONGEST_ITEM);
+    const meg_items items = meg_items_of(grid, COPY_LONGEST_ITEM);
     const int last = items.rank - 1;
     if (grid->operand[0].stride[last] != 0 ||
         grid->operand[1].stride[last] != (items.rank < grid->rank ? grid->extent[last + 1] : 1))
         return MEG_FIT_NONE;
     plan->variant = variant_of(handle, grid, items);
-    const int64_t shortest = meg_fills_words(items.size) ? SHORTEST_FILL : SHORTEST_DOUBLING;
+    const int64_t shortest =
+        meg_fills_words(items.size) ? COPY_SHORTEST_FILL : COPY_SHORTEST_DOUBLING;
     return items.size < COPY_LINE && grid->extent[last] * items.size >= shortest ? MEG_FIT_BEST
                                                                                  : MEG_FIT_ABLE;
 }
@@ -108,8 +105,7 @@ static meg_fit plan_transpose(const meg_handle *handle, const meg_problem *probl
     const meg_fit fit = meg_plan_patches(grid, items, plan);
     if (fit == MEG_FIT_NONE) return fit;
     plan->variant = variant_of(handle, grid, items);
-    if (meg_output_bytes(grid) >= COPY_TSTREAM * meg_copy_tasks(handle, grid))
-        plan->variant |= STREAMED;
+    if (overflows_caches(handle, grid)) plan->variant |= STREAMED;
     return fit;
 }
 
@@ -118,7 +114,7 @@ static meg_status run_transpose(meg_handle *handle, const meg_problem *problem,
     const meg_grid *grid = &problem->grid;
     const meg_items items = meg_items_of(grid, COPY_LINE);
     const job j = {meg_cpu_kernels_of(handle)->copy, items.size};
-    meg_walk_patches(handle, grid, items, plan, meg_copy_tasks(handle, grid),
+    meg_walk_patches(handle, grid, items.size, plan, meg_copy_tasks(handle, grid),
                      plan->variant & STREAMED ? stream : move, &j);
     return MEG_OK;
 }

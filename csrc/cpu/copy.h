@@ -8,19 +8,40 @@
 
 enum { COPY_LINE = 64 };
 
-/* Thresholds, in bytes unless they say otherwise. */
+/* Thresholds, in bytes unless they say otherwise. Measured on one core of Sapphire Rapids. */
 enum {
+    /* Output for each task: about 2 µs of work, and twice what it takes to hand one over. */
     COPY_GRAIN = 1 << 16,
+    /* Writing 16 MiB: 7.8 GB/s with no prefetch, 16.7 at 1 KiB ahead, 18.7 at 4 KiB. */
     COPY_AHEAD = 4096,
-    COPY_STREAM = 24 << 20,
-    COPY_TSTREAM = 1 << 21,
-    COPY_TILE_WIDTH = 256,
-    COPY_TILE_BYTES = 16384,
-    COPY_SHORT_PERIOD = 128,
-    COPY_LARGEST_BLOCK = 512,
-    COPY_FEWEST_SHUFFLED = 256,
+    /* Streaming writes 16 GB/s at any size; cached stores 18.7 at 16 MiB and 13.9 at 32. So runs
+     * stream when x and y together have this much, */
+    COPY_STREAMED_FOOTPRINT = 24 << 20,
+    /* and each task writes this much, which is also enough for patches: they tie at 0.5 MiB, and
+     * streaming halves their time at 4. */
+    COPY_STREAMED_SHARE = 1 << 20,
+    /* A run's first and last line are not streamed, and a fence waits for memory. */
+    COPY_STREAMED_RUN = 512,
+    COPY_FENCED_VISIT = 16384,
+    /* A longer run is not made an item, so that threads can share it. */
+    COPY_LONGEST_ITEM = 4096,
+    /* Fills pass shuffles from here on: u8 repeated 100 times, 21 GB/s against 12. */
+    COPY_SHORTEST_FILL = 64,
+    COPY_SHORTEST_DOUBLING = 512,
+    /* Transposing f32 4096 x 1024 takes 2.8 ms in patches this wide in y, 3.7 at twice that. */
+    COPY_PATCH_WIDTH = 128,
+    COPY_PATCH_BYTES = 16384,
+    /* Up to this many items, a patch costs more to set up (50 ns) than to move as runs. */
+    COPY_FEW_IN_PATCH = 64,
+    /* Shuffles: a contiguous run this long moves as fast without, */
     COPY_LONG_RUN = 32,
+    /* a period grows to this, if it can, to keep its loop busy, */
+    COPY_SHORT_PERIOD = 128,
+    /* a larger block seldom fits the table, */
+    COPY_LARGEST_BLOCK = 512,
+    /* the table takes as long to make as this many periods take to move as runs, */
     COPY_FEWEST_PERIODS = 48,
+    /* and u8 moves at 3.9 GB/s with 7 windows, against 2.8 an element at a time. */
     COPY_MOST_WINDOWS = 10,
 };
 
@@ -97,8 +118,8 @@ meg_fit meg_plan_patches(const meg_grid *grid, meg_items items, meg_plan *plan);
 
 /* As meg_walk, but each visit is to a patch, and finds its x transposed into dense runs. Each
  * task ends with a fence, so that visits may stream. */
-void meg_walk_patches(meg_handle *handle, const meg_grid *grid, meg_items items,
-                      const meg_plan *plan, int tasks, meg_runs_fn visit, const void *context);
+void meg_walk_patches(meg_handle *handle, const meg_grid *grid, int64_t size, const meg_plan *plan,
+                      int tasks, meg_runs_fn visit, const void *context);
 
 extern const meg_tier meg_cpu_copy_shuffle;
 

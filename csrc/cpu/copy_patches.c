@@ -1,14 +1,14 @@
-/* Transposing copies and casts. A patch spans a few cache lines along y's innermost dimension and
- * along x's. It is transposed into a buffer in the first-level cache and written from there, so
- * that each line of either tensor is visited once, whatever the strides do to the cache's sets. */
+/* Transposing copies and casts. A patch spans a few cache lines `along` y's innermost dimension,
+ * and more `across` it, where x is closest packed. It is transposed into a buffer in the
+ * first-level cache and written from there, so that each line of either tensor is visited once,
+ * whatever the strides do to the cache's sets. Patches follow x's order, which makes its lines long
+ * streams. */
 #include "cpu/copy.h"
 
 #include <inttypes.h>
 
-enum { FEWEST_ITEMS = 64 };
-
-/* The slot of the plan that names the dimension in which x is closest packed. */
-enum { ACROSS };
+/* Slots of the plan. */
+enum { ACROSS, ALONG };
 
 meg_fit meg_plan_patches(const meg_grid *grid, meg_items items, meg_plan *plan) {
     const int64_t *stride = grid->operand[0].stride;
@@ -18,41 +18,61 @@ meg_fit meg_plan_patches(const meg_grid *grid, meg_items items, meg_plan *plan) 
         if (stride[d] != 0 && imaxabs(stride[d]) < imaxabs(stride[across])) across = d;
     if (across == along) return MEG_FIT_NONE;
     plan->param[ACROSS] = across;
-    return grid->extent[across] * grid->extent[along] > FEWEST_ITEMS ? MEG_FIT_BEST : MEG_FIT_ABLE;
+    plan->param[ALONG] = along;
+    return grid->extent[across] * grid->extent[along] > COPY_FEW_IN_PATCH ? MEG_FIT_BEST
+                                                                          : MEG_FIT_ABLE;
 }
+
+/* How one of the two dimensions is cut. */
+typedef struct cut {
+    int dimension;
+    int64_t side;  /* of a whole patch */
+    int64_t skew;  /* what the first patch lacks of that */
+    int64_t count; /* of patches */
+} cut;
 
 typedef struct job {
     const meg_copy_kernels *kernels;
     const meg_grid *grid;
-    int64_t size;
-    int across, along, tasks;
-    int64_t side[MEG_MAX_GRID_RANK];    /* of a whole patch */
-    int64_t patches[MEG_MAX_GRID_RANK]; /* in each dimension */
-    int64_t count;                      /* of patches */
-    int64_t skew; /* what the first patch of a row lacks, so that the others begin a line of y */
+    int64_t size, patches;
+    cut across, along;
+    int tasks;
     meg_runs_fn visit;
     const void *context;
 } job;
 
+static int64_t byte_stride(const meg_grid *grid, int operand, int dimension) {
+    return grid->operand[operand].stride[dimension] * meg_size_of(grid->operand[operand].dtype);
+}
+
+static void advance(const meg_grid *grid, int dimension, int64_t steps, meg_runs *runs) {
+    for (int i = 0; i < 2; i++)
+        runs->data[i] += steps * byte_stride(grid, i, dimension);
+}
+
+/* Moves `runs` to a patch along one cut, and returns the patch's side there. */
+static int64_t enter(const meg_grid *grid, const cut *c, int64_t index, meg_runs *runs) {
+    const int64_t start = index * c->side - c->skew, first = meg_max(start, 0);
+    advance(grid, c->dimension, first, runs);
+    return meg_min(start + c->side, grid->extent[c->dimension]) - first;
+}
+
 /* A patch as runs along y's innermost dimension. */
 static void locate(const job *j, int64_t patch, meg_runs *runs) {
     const meg_grid *grid = j->grid;
-    int64_t offset[2] = {0, 0};
-    for (int d = j->along; d >= 0; d--) {
-        const int64_t start = patch % j->patches[d] * j->side[d] - (d == j->along ? j->skew : 0);
-        const int64_t first = meg_max(start, 0), end = meg_min(start + j->side[d], grid->extent[d]);
-        patch /= j->patches[d];
-        if (d == j->along) runs->length = end - first;
-        if (d == j->across) runs->rows = end - first;
-        for (int i = 0; i < 2; i++)
-            offset[i] += first * grid->operand[i].stride[d];
-    }
     for (int i = 0; i < 2; i++) {
-        const meg_grid_operand *operand = &grid->operand[i];
-        const int size = meg_size_of(operand->dtype);
-        runs->data[i] = (char *)operand->data + offset[i] * size;
-        runs->pitch[i] = operand->stride[j->across] * size;
-        runs->step[i] = operand->stride[j->along] * size;
+        runs->data[i] = grid->operand[i].data;
+        runs->pitch[i] = byte_stride(grid, i, j->across.dimension);
+        runs->step[i] = byte_stride(grid, i, j->along.dimension);
+    }
+    runs->rows = enter(grid, &j->across, patch % j->across.count, runs);
+    patch /= j->across.count;
+    runs->length = enter(grid, &j->along, patch % j->along.count, runs);
+    patch /= j->along.count;
+    for (int d = j->along.dimension - 1; d >= 0; d--) {
+        if (d == j->across.dimension) continue;
+        advance(grid, d, patch % grid->extent[d], runs);
+        patch /= grid->extent[d];
     }
 }
 
@@ -66,7 +86,7 @@ static void gather(const job *j, const meg_runs *runs, const char *next, char *b
         j->kernels->transpose(&patch, (int)size, buffer, pitch);
         return;
     }
-    /* Along x's order, unless that makes very short loops. */
+    /* In x's order, unless that makes very short loops. */
     const int64_t count[2] = {runs->length, runs->rows};
     const int64_t from[2] = {runs->step[0], runs->pitch[0]}, to[2] = {size, pitch};
     const int inner = runs->rows >= meg_min(runs->length, COPY_PIECE), outer = !inner;
@@ -80,9 +100,9 @@ static void gather(const job *j, const meg_runs *runs, const char *next, char *b
 
 static void run_task(void *argument, int32_t task) {
     const job *j = argument;
-    _Alignas(COPY_LINE) char buffer[COPY_TILE_BYTES];
-    const int64_t first = meg_cpu_share(j->count, j->tasks, task);
-    const int64_t end = meg_cpu_share(j->count, j->tasks, task + 1);
+    _Alignas(COPY_LINE) char buffer[COPY_PATCH_BYTES];
+    const int64_t first = meg_cpu_share(j->patches, j->tasks, task);
+    const int64_t end = meg_cpu_share(j->patches, j->tasks, task + 1);
     meg_runs next;
     locate(j, first, &next);
     for (int64_t patch = first; patch < end; patch++) {
@@ -97,38 +117,44 @@ static void run_task(void *argument, int32_t task) {
     j->kernels->fence();
 }
 
-/* Where one side is short, the other takes up the room. */
+/* Short rows of y stay whole, and where either side is short, the other takes up the room. */
 static void choose_sides(job *j) {
-    const meg_grid *grid = j->grid;
-    const int64_t room = COPY_TILE_BYTES / j->size, width = grid->extent[j->along];
-    const int64_t usual = meg_max(COPY_TILE_WIDTH / meg_max(j->size, 2), COPY_PIECE);
-    const int64_t widest = meg_max(usual, room / grid->extent[j->across] & -COPY_LINE);
-    j->side[j->along] = meg_min(widest, width);
-    j->side[j->across] = room / j->side[j->along];
-    if (j->side[j->across] < grid->extent[j->across]) j->side[j->across] &= -COPY_PIECE;
-    const meg_grid_operand *y = &grid->operand[1];
-    const int64_t step = y->stride[j->along] * meg_size_of(y->dtype);
-    const bool worth = width >= 4 * j->side[j->along] && step > 0 && meg_fills_words(step);
-    j->skew = worth ? (int64_t)((uintptr_t)y->data % COPY_LINE) / step : 0;
+    const int64_t width = j->grid->extent[j->along.dimension],
+                  height = j->grid->extent[j->across.dimension];
+    const int64_t room = COPY_PATCH_BYTES / j->size;
+    const int64_t usual = meg_fills_words(j->size) ? COPY_PATCH_WIDTH / j->size : COPY_PIECE;
+    const int64_t wide = meg_max(usual, room / height & -COPY_LINE);
+    j->along.side = width <= meg_min(4 * usual, room / COPY_PIECE) ? width : meg_min(wide, width);
+    j->across.side = room / j->along.side;
+    if (j->across.side < height) j->across.side &= -COPY_PIECE;
 }
 
-void meg_walk_patches(meg_handle *handle, const meg_grid *grid, meg_items items,
-                      const meg_plan *plan, int tasks, meg_runs_fn visit, const void *context) {
-    job j = {.kernels = meg_cpu_kernels_of(handle)->copy,
-             .grid = grid,
-             .size = items.size,
-             .across = (int)plan->param[ACROSS],
-             .along = items.rank - 1,
-             .count = 1,
-             .visit = visit,
-             .context = context};
-    for (int d = 0; d < items.rank; d++)
-        j.side[d] = 1;
+/* The skew that makes every patch of a row but the first begin a cache line of y. */
+static int64_t skew_to_lines(const job *j) {
+    const int64_t step = byte_stride(j->grid, 1, j->along.dimension);
+    if (step <= 0 || j->grid->extent[j->along.dimension] < 4 * j->along.side) return 0;
+    return (int64_t)((uintptr_t)j->grid->operand[1].data % COPY_LINE) / step % j->along.side;
+}
+
+void meg_walk_patches(meg_handle *handle, const meg_grid *grid, int64_t size, const meg_plan *plan,
+                      int tasks, meg_runs_fn visit, const void *context) {
+    const int across = (int)plan->param[ACROSS], along = (int)plan->param[ALONG];
+    job j = {meg_cpu_kernels_of(handle)->copy,
+             grid,
+             size,
+             1,
+             {across, 0, 0, 0},
+             {along, 0, 0, 0},
+             tasks,
+             visit,
+             context};
     choose_sides(&j);
-    for (int d = 0; d < items.rank; d++) {
-        j.patches[d] = meg_ceil_div(grid->extent[d] + (d == j.along ? j.skew : 0), j.side[d]);
-        j.count *= j.patches[d];
-    }
-    j.tasks = (int)meg_min(tasks, j.count);
+    j.along.skew = skew_to_lines(&j);
+    j.across.count = meg_ceil_div(grid->extent[across], j.across.side);
+    j.along.count = meg_ceil_div(grid->extent[along] + j.along.skew, j.along.side);
+    j.patches = j.along.count;
+    for (int d = 0; d < along; d++)
+        j.patches *= d == across ? j.across.count : grid->extent[d];
+    j.tasks = (int)meg_min(tasks, j.patches);
     meg_cpu_parallel(handle, j.tasks, run_task, &j);
 }

@@ -57,10 +57,10 @@ static int64_t next_source(period p, cursor *c) {
 /* Covers the next piece's sources with windows that end by `high`, lowest first, and returns how
  * many that takes. They go to `window` unless it is NULL. */
 static int cover_piece(period p, int64_t high, cursor *c, meg_shuffle_window *window) {
-    const int count = COPY_PIECE / p.size;
     int64_t source[COPY_PIECE];
-    for (int i = 0; i < count; i++)
-        source[i] = next_source(p, c);
+    int count = 0;
+    for (int byte = 0; byte < COPY_PIECE; byte += p.size)
+        source[count++] = next_source(p, c);
     int windows = 0;
     for (int left = count; left > 0; windows++) {
         int64_t start = high - COPY_PIECE;
@@ -134,7 +134,7 @@ static int count_windows(period p) {
 
 static meg_fit plan(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_grid *grid = &problem->grid;
-    if (grid->count < COPY_FEWEST_SHUFFLED) return MEG_FIT_NONE;
+    if (meg_output_bytes(grid) < COPY_FEWEST_PERIODS * COPY_PIECE) return MEG_FIT_NONE;
     period p = {grid, meg_size_of(grid->operand[0].dtype), 0, 1};
     const int last = grid->rank - 1;
     if ((grid->operand[0].stride[last] == 1 && grid->extent[last] * p.size >= COPY_LONG_RUN) ||

@@ -125,18 +125,36 @@ MEG_INLINE cast_f64 f64_load_number(const double *x) {
 }
 
 MEG_INLINE cast_f64 f64_clamp(cast_f64 v, double lowest, double highest) {
-    v = f64_select((cast_i64)(v < lowest), lowest - (cast_f64){0}, v);
-    return f64_select((cast_i64)(v > highest), highest - (cast_f64){0}, v);
+    v = f64_select((cast_i64)(v > lowest), v, lowest - (cast_f64){0});
+    return f64_select((cast_i64)(v < highest), v, highest - (cast_f64){0});
 }
 
-MEG_INLINE void f64_store_i32(const meg_cast_ends *ends, bool quantise, const double *x,
-                              int32_t *y) {
-    cast_f64 v = f64_load_number(x);
-    /* Adding 1.5 * 2^52 rounds to an integer whatever is small enough not to saturate. */
-    if (quantise) v = v / ends->to.scale + 0x1.8p52 - (0x1.8p52 - ends->to.zero_point);
+MEG_INLINE void f64_store_i32(const meg_cast_ends *ends, cast_f64 v, int32_t *y) {
     const cast_i32 whole =
         __builtin_convertvector(f64_clamp(v, ends->lowest, ends->highest), cast_i32);
     memcpy(y, &whole, sizeof whole);
+}
+
+/* Right for whatever is small enough not to saturate. */
+MEG_INLINE cast_f64 f64_round(cast_f64 v) { return v + 0x1.8p52 - 0x1.8p52; }
+
+/* Multiplying by the inverse errs by far less than 2^-16 below 2^33, so it rounds to the same
+ * integer as dividing unless it comes that near to a half. Only then is the block divided. */
+MEG_INLINE void quantise_block(const meg_cast_ends *ends, const double *x, int32_t *y) {
+    const double scale = ends->to.scale, inverse = 1 / scale, zero = ends->to.zero_point;
+    cast_i64 clear = ~(cast_i64){0}; /* negative while every lane is clear of a half */
+    NOT_UNROLLED
+    for (int i = 0; i < CAST_BLOCK; i += CAST_DOUBLES) {
+        const cast_f64 v = f64_load_number(x + i) * inverse, whole = f64_round(v);
+        clear &= ((cast_i64)(v - whole) & INT64_MAX) - (int64_t)meg_f64_bits(0.5 - 0x1p-16);
+        f64_store_i32(ends, whole + zero, y + i);
+    }
+    int64_t all = -1;
+    for (int i = 0; i < CAST_DOUBLES; i++)
+        all &= clear[i];
+    NOT_UNROLLED
+    for (int i = 0; all >= 0 && i < CAST_BLOCK; i += CAST_DOUBLES)
+        f64_store_i32(ends, f64_round(f64_load_number(x + i) / scale) + zero, y + i);
 }
 
 /* No double lies between 2^63 - 1024 and 2^63, so the low bits are put in afterwards. */
@@ -167,8 +185,9 @@ MEG_INLINE uint32_t odd_bits(double value) {
     return (meg_f32_bits(nearest) - (rounded > size)) | (rounded > size) | (rounded < size);
 }
 
-CAST_STEP(f64_to_i32, double, int32_t, CAST_DOUBLES, f64_store_i32(ends, false, x + i, y + i))
-CAST_STEP(f64_to_qint32, double, int32_t, CAST_DOUBLES, f64_store_i32(ends, true, x + i, y + i))
+CAST_STEP(f64_to_i32, double, int32_t, CAST_DOUBLES,
+          f64_store_i32(ends, f64_load_number(x + i), y + i))
+CAST_STEP(f64_to_qint32, double, int32_t, CAST_BLOCK, quantise_block(ends, x, y))
 CAST_STEP(f64_to_i64, double, int64_t, CAST_DOUBLES, f64_store_i64(x + i, y + i))
 CAST_STEP(f64_to_u32, double, uint32_t, CAST_DOUBLES, f64_store_u32(x + i, y + i))
 CAST_STEP(f64_to_u64, double, uint64_t, CAST_DOUBLES, f64_store_u64(x + i, y + i))
