@@ -75,6 +75,48 @@ static meg_status run_runs(meg_handle *handle, const meg_problem *problem, const
     return walk(handle, &problem->grid, plan->variant & STREAMED ? stream_and_fence : move);
 }
 
+/* ---- A few elements, for which choosing and starting a kernel would take longer ---- */
+
+static meg_fit plan_few(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    return problem->grid.count <= COPY_FEW_ELEMENTS ? MEG_FIT_BEST : MEG_FIT_NONE;
+}
+
+MEG_INLINE void copy_few_of(int size, const meg_grid *grid) {
+    const int64_t *x_stride = grid->operand[0].stride, *y_stride = grid->operand[1].stride;
+    const char *x = grid->operand[0].data;
+    char *y = grid->operand[1].data;
+    /* Each dimension repeats, further on, the points of those inside it. */
+    int64_t from[COPY_FEW_ELEMENTS], to[COPY_FEW_ELEMENTS], points = 1;
+    from[0] = to[0] = 0;
+    memcpy(y, x, (size_t)size);
+    for (int d = grid->rank - 1; d >= 0; d--) {
+        const int64_t inside = points, end = points * grid->extent[d];
+        const int64_t x_step = x_stride[d], y_step = y_stride[d];
+        for (; points < end; points++) {
+            from[points] = from[points - inside] + x_step;
+            to[points] = to[points - inside] + y_step;
+            memcpy(y + to[points] * size, x + from[points] * size, (size_t)size);
+        }
+    }
+}
+
+static meg_status run_few(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
+                          char *workspace) {
+    const meg_grid *grid = &problem->grid;
+    const int size = meg_size_of(grid->operand[0].dtype);
+    if (grid->rank == 1 && grid->operand[0].stride[0] == 1 && grid->operand[1].stride[0] == 1)
+        memcpy(grid->operand[1].data, grid->operand[0].data, (size_t)(grid->count * size));
+    else if (size == 1)
+        copy_few_of(1, grid);
+    else if (size == 2)
+        copy_few_of(2, grid);
+    else if (size == 4)
+        copy_few_of(4, grid);
+    else
+        copy_few_of(8, grid);
+    return MEG_OK;
+}
+
 /* ---- One item, many times over ---- */
 
 static meg_fit plan_fill(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
@@ -119,9 +161,10 @@ static meg_status run_transpose(meg_handle *handle, const meg_problem *problem,
     return MEG_OK;
 }
 
-static const meg_tier fill_tier = {"fill", plan_fill, run_fill},
+static const meg_tier few_tier = {"few", plan_few, run_few},
+                      fill_tier = {"fill", plan_fill, run_fill},
                       transpose_tier = {"transpose", plan_transpose, run_transpose},
                       runs_tier = {"runs", plan_runs, run_runs};
 
-const meg_tier *const meg_cpu_copy_tiers[] = {&fill_tier, &meg_cpu_copy_shuffle, &transpose_tier,
-                                              &runs_tier, NULL};
+const meg_tier *const meg_cpu_copy_tiers[] = {&few_tier,       &fill_tier, &meg_cpu_copy_shuffle,
+                                              &transpose_tier, &runs_tier, NULL};

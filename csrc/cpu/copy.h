@@ -10,6 +10,8 @@ enum { COPY_LINE = 64 };
 
 /* Thresholds, in bytes unless they say otherwise. Measured on one core of Sapphire Rapids. */
 enum {
+    /* In elements. */
+    COPY_FEW_ELEMENTS = 48,
     /* Output for each task: about 2 µs of work, and twice what it takes to hand one over. */
     COPY_GRAIN = 1 << 16,
     /* Writing 16 MiB: 7.8 GB/s with no prefetch, 16.7 at 1 KiB ahead, 18.7 at 4 KiB. */
