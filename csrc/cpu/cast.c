@@ -10,7 +10,7 @@ enum {
     CHUNK = 512,
     /* Shorter runs share a chunk, rather than each end with a block that overlaps. */
     SHORTEST_DIRECT = 4 * CAST_BLOCK,
-    /* For each task: about 2 µs at 0.15 ns an element, as in copy. */
+    /* For each task: about 2 µs at 0.15 ns an element. */
     GRAIN = 16384,
 };
 

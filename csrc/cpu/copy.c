@@ -53,12 +53,12 @@ static meg_status walk(meg_handle *handle, const meg_grid *grid, meg_runs_fn vis
 
 /* ---- Any layout, in y's order ---- */
 
-/* The bytes of x and y together. */
+/* The bytes of y, and twice those of x, whose reads compete with y's for the way to memory. */
 static double footprint(const meg_grid *grid) {
     int64_t distinct = 1;
     for (int d = 0; d < grid->rank; d++)
         if (grid->operand[0].stride[d] != 0) distinct *= grid->extent[d];
-    return ((double)distinct + (double)grid->count) * meg_size_of(grid->operand[0].dtype);
+    return (2 * (double)distinct + (double)grid->count) * meg_size_of(grid->operand[0].dtype);
 }
 
 static meg_fit plan_runs(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {

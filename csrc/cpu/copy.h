@@ -10,17 +10,17 @@ enum { COPY_LINE = 64 };
 
 /* Thresholds, in bytes unless they say otherwise. Measured on one core of Sapphire Rapids. */
 enum {
-    /* In elements. */
+    /* In elements. Repeating 6 into 24 takes 155 ns a call by itself, and 230 by a kernel. */
     COPY_FEW_ELEMENTS = 48,
-    /* Output for each task: about 2 µs of work, and twice what it takes to hand one over. */
-    COPY_GRAIN = 1 << 16,
+    /* Output for each task. 128 KiB takes 4.2 µs on one thread, 3.5 on two and 2.8 on four. */
+    COPY_GRAIN = 1 << 15,
     /* Writing 16 MiB: 7.8 GB/s with no prefetch, 16.7 at 1 KiB ahead, 18.7 at 4 KiB. */
     COPY_AHEAD = 4096,
-    /* Streaming writes 16 GB/s at any size; cached stores 18.7 at 16 MiB and 13.9 at 32. So runs
-     * stream when x and y together have this much, */
-    COPY_STREAMED_FOOTPRINT = 24 << 20,
+    /* Streaming takes a copy of 16 MiB from 1.5 ms to 1.2, but only ties on a tile of 32 MiB, which
+     * reads little. So runs stream when y and twice x have this much, */
+    COPY_STREAMED_FOOTPRINT = 40 << 20,
     /* and each task writes this much, which is also enough for patches: they tie at 0.5 MiB, and
-     * streaming halves their time at 4. */
+     * gain a tenth at 1 and a fifth at 4. */
     COPY_STREAMED_SHARE = 1 << 20,
     /* A run's first and last line are not streamed, and a fence waits for memory. */
     COPY_STREAMED_RUN = 512,
@@ -30,8 +30,8 @@ enum {
     /* Fills pass shuffles from here on: u8 repeated 100 times, 21 GB/s against 12. */
     COPY_SHORTEST_FILL = 64,
     COPY_SHORTEST_DOUBLING = 512,
-    /* Transposing f32 4096 x 1024 takes 2.8 ms in patches this wide in y, 3.7 at twice that. */
-    COPY_PATCH_WIDTH = 128,
+    /* In y. Transposing f32 4096 x 1024 takes 1.9 ms at this or half of it, and longer at twice. */
+    COPY_PATCH_WIDTH = 256,
     COPY_PATCH_BYTES = 16384,
     /* Up to this many items, a patch costs more to set up (50 ns) than to move as runs. */
     COPY_FEW_IN_PATCH = 64,
