@@ -16,8 +16,8 @@ constexpr int block_bits = 8, block_threads = 1 << block_bits;
 constexpr int group_elements = 4;
 /* and this many groups in one step, before it uses any. */
 constexpr int step_groups = 4;
-/* A thread of a first pass takes at most 2^this steps. */
-constexpr int max_step_bits = 7;
+/* A thread of a first pass takes at most 2^this steps, whose subtrees fit its registers. */
+constexpr int max_step_bits = 3;
 
 /* A Divisor for numbers below 2^63. */
 struct LongDivisor {
@@ -96,6 +96,13 @@ enum class Operation {
     log_total /* logsumexp from those totals */
 };
 
+/* How a group is read. Only f32 accumulators have more than the first. */
+enum class Access {
+    loose,  /* element by element, from anywhere */
+    packed, /* as an aligned pack; `over` then counts packs in rows, and `x_at` in columns */
+    shifted /* in rows, a pack's worth of adjacent 16-bit elements at any address */
+};
+
 /* How a block's threads share the work. The rows kernel gives each output `lanes` in each of
  * `slices` warps. The columns kernel has `slices` threads along the reduced elements, for each of
  * `lanes` groups of outputs. */
@@ -108,7 +115,8 @@ struct Team {
 
 struct Pass {
     Operation operation;
-    bool packed; /* then `over` counts packs in the rows kernel, and `x_at` in the columns kernel */
+    Access access;
+    bool adjacent; /* in rows, whether each group's elements are */
     bool square, mean;
     meg_dtype x_dtype, accumulator, y_dtype;
     int x_size;
@@ -117,8 +125,9 @@ struct Pass {
     uint64_t padding; /* elements that change no result */
     int64_t count;    /* what a mean divides by */
     const char *x;
-    char *y; /* an output's pieces are adjacent, 2^piece_shift bytes apart */
-    int piece_shift;
+    const char *lowest, *highest; /* the addresses of x's elements */
+    char *y;
+    int64_t piece_step; /* bytes from the result of one piece to the next */
     const void *maxima; /* optional: an accumulator for each output */
     Team team;
     LongDivisor tiles;

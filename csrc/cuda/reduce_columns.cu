@@ -13,17 +13,21 @@ namespace {
 template <typename Group>
 struct Columns {
     int lane, width_bits;
-    int present; /* the loads of a group that have outputs */
-    int64_t offset[Group::loads];
+    bool any;
+    const char *start[Group::loads]; /* the first output's, for those that do not exist */
 
     __device__ __forceinline__ Columns(const Pass &pass, int64_t tile) {
         const int lanes = 1 << pass.team.lane_bits;
         lane = threadIdx.x & (lanes - 1);
         width_bits = pass.team.lane_bits + __ffs(Group::width) - 1;
         const int64_t first = tile * lanes * Group::loads + lane;
-        present = (count_before(pass.x_at.count, first, lanes * Group::loads) + lanes - 1) >>
-                  pass.team.lane_bits;
+        const int left = count_before(pass.x_at.count, first, lanes * Group::loads);
+        int64_t offset[Group::loads];
         pass.x_at.offsets(first, lanes, offset);
+        any = left > 0;
+#pragma unroll
+        for (int k = 0; k < Group::loads; k++)
+            start[k] = pass.x + (k * lanes < left ? offset[k] : offset[0]);
     }
 
     /* Where output i of the thread is among the block's. */
@@ -41,7 +45,7 @@ __device__ __forceinline__ const auto *fold(const Pass &pass, const Columns<Grou
     const Team &team = pass.team;
     const int slice = threadIdx.x >> team.lane_bits, rows = team.steps * step_groups;
     const int64_t first = ((piece << team.slice_bits) + slice) * rows;
-    const int left = columns.present ? count_before(pass.over.count, first, rows) : 0;
+    const int left = columns.any ? count_before(pass.over.count, first, rows) : 0;
 
     const auto step = [&](int i) {
         int64_t offset[step_groups];
@@ -49,10 +53,8 @@ __device__ __forceinline__ const auto *fold(const Pass &pass, const Columns<Grou
         Group groups[step_groups];
 #pragma unroll
         for (int g = 0; g < step_groups; g++)
-#pragma unroll
-            for (int k = 0; k < Group::loads; k++)
-                groups[g].load(pass, k, pass.x + columns.offset[k] + offset[g],
-                               g < left - i * step_groups && (k == 0 || k < columns.present));
+            groups[g].load(pass, i * step_groups + g < left ? Group::loads : 0,
+                           [&](int k) { return columns.start[k] + offset[g]; });
         return thread_sum<step_groups, Each<Rule>>([&](int g) {
             Number x[Group::width];
             groups[g].widen(pass, x);
@@ -83,8 +85,25 @@ __device__ __forceinline__ const auto *fold(const Pass &pass, const Columns<Grou
     return scratch;
 }
 
+/* Does what `finish` does for a block's outputs, in a fifth of the instructions, if they are evenly
+ * spaced and of type Y. That decides the speed where each output has only a few elements. */
+template <typename Y, typename Rule>
+__device__ __forceinline__ void finish_evenly(const Pass &pass, int64_t first, int outputs,
+                                              int64_t piece, const float *values) {
+    char *to = pass.y + (first + threadIdx.x) * pass.y_at.step + piece * pass.piece_step;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < outputs; i += block_threads) {
+        *reinterpret_cast<Y *>(to) =
+            narrow<Y>(mean_or_self(pass, Rule::result(pass, values[i], 0)));
+        to += block_threads * pass.y_at.step;
+    }
+}
+
 template <typename Group, typename Rule>
-__global__ void __launch_bounds__(block_threads) reduce_columns(const __grid_constant__ Pass pass) {
+__global__ void __launch_bounds__(block_threads, Group::size == 0   ? 2
+                                                 : Group::width > 4 ? 3
+                                                                    : 4)
+    reduce_columns(const __grid_constant__ Pass pass) {
     using Number = typename Group::Number;
     const Place place = begin(pass);
     const Columns<Group> columns(pass, place.tile);
@@ -95,12 +114,20 @@ __global__ void __launch_bounds__(block_threads) reduce_columns(const __grid_con
     const Number *maxima = nullptr;
     if constexpr (Rule::shifted) {
         maxima = pass.maxima ? static_cast<const Number *>(pass.maxima) + first
-                             : fold<Extreme<Number>>(pass, columns, 0, max);
+                             : fold<Largest<Number>>(pass, columns, 0, max);
 #pragma unroll
         for (int k = 0; k < Group::width; k++)
             max[k] = maxima[min(columns.column(pass, k), outputs - 1)];
     }
     const auto *const values = fold<Rule>(pass, columns, place.piece, max);
+    if constexpr (std::is_same_v<typename Rule::Value, float>) {
+        if (pass.y_at.wraps == 0 && pass.y_dtype == MEG_DTYPE_F32)
+            return finish_evenly<float, Rule>(pass, first, outputs, place.piece, values);
+        if (pass.y_at.wraps == 0 && pass.y_dtype == MEG_DTYPE_BF16)
+            return finish_evenly<bf16, Rule>(pass, first, outputs, place.piece, values);
+        if (pass.y_at.wraps == 0 && pass.y_dtype == MEG_DTYPE_F16)
+            return finish_evenly<f16, Rule>(pass, first, outputs, place.piece, values);
+    }
 #pragma unroll 1
     for (int i = threadIdx.x; i < outputs; i += block_threads)
         finish<Rule>(pass, first + i, place.piece, values[i], Rule::shifted ? maxima[i] : 0);

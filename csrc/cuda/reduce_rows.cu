@@ -9,34 +9,25 @@
 namespace meg::reduce {
 namespace {
 
-/* Loads the group that starts at element `first`, of which `left` elements exist. */
-template <typename Group>
-__device__ __forceinline__ void load_group(const Pass &pass, const char *row, int64_t first,
-                                           int left, Group &group) {
-    int64_t offset[Group::loads];
-    pass.over.offsets(first, 1, offset);
-#pragma unroll
-    for (int i = 0; i < Group::loads; i++)
-        group.load(pass, i, row + offset[i], i < left);
-}
-
 /* Loads a lane's groups for one step, which are `apart` from each other. */
 template <typename Group>
 __device__ __forceinline__ void load_step(const Pass &pass, const char *row, int64_t first,
                                           int apart, Group (&groups)[step_groups]) {
-    constexpr int bytes = Group::size * Group::width / Group::loads;
     const int left = count_before(pass.over.count, first, step_groups * apart);
-    if (bytes > 0 && pass.over.wraps == 0 && pass.over.step == bytes) {
-        const char *const from = row + first * bytes;
+    if (Group::size > 0 && (Group::loads != group_elements || pass.adjacent)) {
+        int64_t offset[step_groups];
+        pass.over.offsets(first, apart, offset);
 #pragma unroll
         for (int g = 0; g < step_groups; g++)
-#pragma unroll
-            for (int i = 0; i < Group::loads; i++)
-                groups[g].load(pass, i, from + g * apart * bytes + i * bytes, i < left - g * apart);
+            groups[g].load(pass, left - g * apart,
+                           [&](int i) { return row + offset[g] + i * Group::size; });
     } else {
 #pragma unroll
-        for (int g = 0; g < step_groups; g++)
-            load_group(pass, row, first + g * apart, left - g * apart, groups[g]);
+        for (int g = 0; g < step_groups; g++) {
+            int64_t offset[Group::loads];
+            pass.over.offsets(first + g * apart, 1, offset);
+            groups[g].load(pass, left - g * apart, [&](int i) { return row + offset[i]; });
+        }
     }
 }
 
@@ -101,7 +92,7 @@ __global__ void __launch_bounds__(block_threads, Group::size ? 4 : 3)
         if (pass.maxima)
             max = static_cast<const Number *>(pass.maxima)[output];
         else if constexpr (std::is_same_v<Rule, Weigh<Number>>)
-            max = fold<Group, Extreme<Number>>(pass, row, 0, max);
+            max = fold<Group, Largest<Number>>(pass, row, 0, max);
     }
     const auto value = fold<Group, Rule>(pass, row, place.piece, max);
     if (own == output && (threadIdx.x & ((1 << team_bits) - 1)) == 0)
@@ -111,10 +102,11 @@ __global__ void __launch_bounds__(block_threads, Group::size ? 4 : 3)
 } // namespace
 
 meg_status launch_rows(meg_handle *handle, Pass &pass, bool follows) {
-    if (pass.operation != Operation::log_total)
-        return with_group_and_rule(pass, [&](auto group, auto rule) {
-            return launch_pass<reduce_rows<decltype(group), decltype(rule)>>(handle, pass, follows);
-        });
+    const auto launch_kernel = [&](auto group, auto rule) {
+        return launch_pass<reduce_rows<decltype(group), decltype(rule)>>(handle, pass, follows);
+    };
+    if (pass.access == Access::shifted) return with_rule<ShiftedGroup>(pass, launch_kernel);
+    if (pass.operation != Operation::log_total) return with_group_and_rule(pass, launch_kernel);
     if (pass.accumulator == MEG_DTYPE_F64)
         return launch_pass<reduce_rows<AnyGroup<double>, LogTotal<double, double>>>(handle, pass,
                                                                                     follows);

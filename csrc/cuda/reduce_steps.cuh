@@ -18,7 +18,8 @@ struct alignas(pack_bytes) Array {
     T at[N];
 };
 
-/* Groups. Each takes `loads` loads, and widens to `width` numbers. */
+/* Groups. Each takes `loads` loads, of which the first `present` exist, and widens to `width`
+ * numbers. */
 
 /* Of f32 if Bits has 4 bytes, and else of f16 or bf16. */
 template <typename Bits>
@@ -27,10 +28,11 @@ struct PackedGroup {
     static constexpr int size = sizeof(Bits), loads = 1, width = pack_items<Bits>;
     uint4 pack;
 
-    __device__ __forceinline__ void load(const Pass &pass, int, const char *from, bool present) {
+    template <typename Address>
+    __device__ __forceinline__ void load(const Pass &pass, int present, Address address) {
         const uint32_t padding = uint32_t(pass.padding);
         pack = {padding, padding, padding, padding};
-        if (present) pack = *reinterpret_cast<const uint4 *>(from);
+        if (present > 0) pack = *reinterpret_cast<const uint4 *>(address(0));
     }
 
     __device__ __forceinline__ void widen(const Pass &pass, float *numbers) const {
@@ -43,15 +45,23 @@ struct PackedGroup {
     }
 };
 
+template <typename Bits, typename Word, int N, typename Address>
+__device__ __forceinline__ void load_each(Word (&bits)[N], const Pass &pass, int present,
+                                          Address address) {
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        bits[i] = i < present ? *reinterpret_cast<const Bits *>(address(i)) : Word(pass.padding);
+}
+
 template <typename Bits>
 struct LooseGroup {
     using Number = float;
     static constexpr int size = sizeof(Bits), loads = group_elements, width = group_elements;
     uint32_t bits[width];
 
-    __device__ __forceinline__ void load(const Pass &pass, int i, const char *from, bool present) {
-        bits[i] = uint32_t(pass.padding);
-        if (present) bits[i] = *reinterpret_cast<const Bits *>(from);
+    template <typename Address>
+    __device__ __forceinline__ void load(const Pass &pass, int present, Address address) {
+        load_each<Bits>(bits, pass, present, address);
     }
 
     __device__ __forceinline__ void widen(const Pass &pass, float *numbers) const {
@@ -63,6 +73,51 @@ struct LooseGroup {
     }
 };
 
+/* Reads the aligned words that hold the elements, and shifts them into a pack. That takes a third
+ * of LooseGroup's instructions. At the ends of x, where a word may stick out, it reads elements. */
+struct ShiftedGroup {
+    using Number = float;
+    static constexpr int size = 2, loads = pack_items<f16>, width = loads, words = width / 2;
+    uint32_t word[words + 1];
+    int shift, count;
+
+    template <typename Address>
+    __device__ __forceinline__ void load(const Pass &pass, int present, Address address) {
+        const char *const from = address(0);
+        count = present;
+        if (present > 0 && (from == pass.lowest || from + pack_bytes > pass.highest)) {
+            uint32_t bits[width];
+            load_each<uint16_t>(bits, pass, present, address);
+            shift = word[words] = 0;
+#pragma unroll
+            for (int i = 0; i < words; i++)
+                word[i] = __byte_perm(bits[2 * i], bits[2 * i + 1], 0x5410);
+        } else {
+            const int odd = reinterpret_cast<uintptr_t>(from) / size % 2;
+            const int halves = present > 0 ? odd + min(present, width) : 0;
+            shift = 16 * odd;
+            load_each<uint32_t>(word, pass, (halves + 1) / 2,
+                                [&](int i) { return from - odd * size + i * sizeof(uint32_t); });
+        }
+    }
+
+    __device__ __forceinline__ void widen(const Pass &pass, float *numbers) const {
+        Pack<uint32_t> pack;
+#pragma unroll
+        for (int i = 0; i < words; i++)
+            pack.word[i] = __funnelshift_r(word[i], word[i + 1], shift);
+        if (count < width) {
+#pragma unroll
+            for (int i = 0; i < words; i++)
+                pack.word[i] = __byte_perm(pack.word[i], uint32_t(pass.padding),
+                                           count > 2 * i + 1 ? 0x3210
+                                           : count > 2 * i   ? 0x7610
+                                                             : 0x7654);
+        }
+        PackedGroup<uint16_t>{bit_cast<uint4>(pack)}.widen(pass, numbers);
+    }
+};
+
 /* Of any float as double, or of any integer as uint64_t. */
 template <typename Accumulator>
 struct AnyGroup {
@@ -70,12 +125,16 @@ struct AnyGroup {
     static constexpr int size = 0, loads = group_elements, width = group_elements;
     uint64_t bits[width];
 
-    __device__ __forceinline__ void load(const Pass &pass, int i, const char *from, bool present) {
-        bits[i] = pass.padding;
-        if (std::is_integral_v<Number> && present && pass.x_size == 1) bits[i] = uint8_t(*from);
-        if (present && pass.x_size == 2) bits[i] = meg_load_bits(2, from);
-        if (present && pass.x_size == 4) bits[i] = meg_load_bits(4, from);
-        if (present && pass.x_size == 8) bits[i] = meg_load_bits(8, from);
+    template <typename Address>
+    __device__ __forceinline__ void load(const Pass &pass, int present, Address address) {
+        if (pass.x_size == 8)
+            load_each<uint64_t>(bits, pass, present, address);
+        else if (pass.x_size == 4)
+            load_each<uint32_t>(bits, pass, present, address);
+        else if (pass.x_size == 2 || !std::is_integral_v<Number>)
+            load_each<uint16_t>(bits, pass, present, address);
+        else
+            load_each<uint8_t>(bits, pass, present, address);
     }
 
     __device__ __forceinline__ void widen(const Pass &pass, Number *numbers) const {
@@ -147,6 +206,12 @@ struct Extreme {
     }
 };
 
+/* What logsumexp needs of Extreme. */
+template <typename Number>
+struct Largest : Extreme<Number> {
+    static __device__ __forceinline__ Number term(const Pass &, Number x, Number) { return x; }
+};
+
 /* The total of the weights: in f32 an integer, which a piece is too short to overflow. */
 template <typename Number,
           typename Total = std::conditional_t<sizeof(Number) == 4, uint64_t, double>>
@@ -157,8 +222,8 @@ struct Weigh : Addition {
     static __device__ __forceinline__ Value term(const Pass &, Number x, Number max) {
         if constexpr (ordered)
             return exp(x - max);
-        else
-            return __float2ull_rn(meg_weight(x - max));
+        else /* The weight at the floor rounds to 0 too, and this takes one instruction less. */
+            return __float2ull_rn(meg_exp_times(fmaxf(x - max, MEG_EXP_FLOOR), MEG_WEIGHT_UNIT));
     }
     static __device__ __forceinline__ Number result(const Pass &, Value total, Number max) {
         if (!isfinite(max)) return max;
@@ -192,7 +257,7 @@ template <int StepBits, typename Rule, bool Ordered, typename Value, typename St
 __device__ __forceinline__ Value join_steps(Value total, int steps, Step step) {
     steps = max(steps, 1);
     if constexpr (Ordered) {
-        total = stream_sum<StepBits, Rule>(step, steps);
+        total = stream_sum<max_step_bits, StepBits, Rule>(step, steps);
     } else {
 #pragma unroll 1
         for (int i = 0; i < steps; i++)
@@ -219,10 +284,8 @@ struct Place {
 
 /* Waits for the pass before, lets the next one start, and finds this block's work. */
 __device__ __forceinline__ Place begin(const Pass &pass) {
-#if __CUDA_ARCH__ >= 900
-    cudaGridDependencySynchronize();
-    if (pass.team.pieces > 1) cudaTriggerProgrammaticLaunchCompletion();
-#endif
+    await_previous_kernel();
+    if (pass.team.pieces > 1) let_next_kernel_start();
     const int64_t block = pass.first_block + blockIdx.x;
     if (pass.team.pieces == 1) return {block, 0};
     const int64_t piece = pass.tiles.quotient(block);
@@ -236,8 +299,12 @@ __device__ __noinline__ void store_any(const Pass &pass, char *to, uint64_t bits
                    meg_reduce_finish(mode, Accumulator, pass.y_dtype, bits, pass.count));
 }
 
+__device__ __forceinline__ float mean_or_self(const Pass &pass, float result) {
+    return pass.mean ? result / float(pass.count) : result;
+}
+
 __device__ __forceinline__ void store(const Pass &pass, char *to, float result) {
-    const float y = pass.mean ? result / float(pass.count) : result;
+    const float y = mean_or_self(pass, result);
     if (pass.y_dtype == MEG_DTYPE_F32)
         *reinterpret_cast<float *>(to) = y;
     else if (pass.y_dtype == MEG_DTYPE_BF16)
@@ -265,29 +332,35 @@ __device__ __forceinline__ void store(const Pass &pass, char *to, uint64_t resul
 template <typename Rule, typename Number>
 __device__ __forceinline__ void finish(const Pass &pass, int64_t output, int64_t piece,
                                        typename Rule::Value value, Number max) {
-    char *const to = pass.y + pass.y_at.offset(output) + (piece << pass.piece_shift);
+    char *const to = pass.y + pass.y_at.offset(output) + piece * pass.piece_step;
     if (Rule::shifted && pass.team.pieces > 1)
         *reinterpret_cast<typename Rule::Value *>(to) = value;
     else
         store(pass, to, Rule::result(pass, value, max));
 }
 
-/* Calls `body` with the pass's kinds of group and rule. */
+/* Calls `body` with the group and the pass's rule. */
+template <typename Group, typename Body>
+meg_status with_rule(const Pass &pass, Body body) {
+    using Number = typename Group::Number;
+    if constexpr (!std::is_integral_v<Number>)
+        if (pass.operation == Operation::weigh) return body(Group{}, Weigh<Number>{});
+    if (pass.operation == Operation::product) return body(Group{}, Product<Number>{});
+    if (pass.operation == Operation::extreme) return body(Group{}, Extreme<Number>{});
+    return body(Group{}, Sum<Number>{});
+}
+
+/* The same with the pass's group, which is not shifted. */
 template <typename Body>
 meg_status with_group_and_rule(const Pass &pass, Body body) {
-    const auto with_rule = [&](auto group) {
-        using Number = typename decltype(group)::Number;
-        if constexpr (!std::is_integral_v<Number>)
-            if (pass.operation == Operation::weigh) return body(group, Weigh<Number>{});
-        if (pass.operation == Operation::product) return body(group, Product<Number>{});
-        if (pass.operation == Operation::extreme) return body(group, Extreme<Number>{});
-        return body(group, Sum<Number>{});
-    };
-    if (pass.accumulator == MEG_DTYPE_F64) return with_rule(AnyGroup<double>{});
-    if (pass.accumulator != MEG_DTYPE_F32) return with_rule(AnyGroup<uint64_t>{});
+    if (pass.accumulator == MEG_DTYPE_F64) return with_rule<AnyGroup<double>>(pass, body);
+    if (pass.accumulator != MEG_DTYPE_F32) return with_rule<AnyGroup<uint64_t>>(pass, body);
+    const bool packed = pass.access == Access::packed;
     if (pass.x_dtype == MEG_DTYPE_F32)
-        return pass.packed ? with_rule(PackedGroup<uint32_t>{}) : with_rule(LooseGroup<uint32_t>{});
-    return pass.packed ? with_rule(PackedGroup<uint16_t>{}) : with_rule(LooseGroup<uint16_t>{});
+        return packed ? with_rule<PackedGroup<uint32_t>>(pass, body)
+                      : with_rule<LooseGroup<uint32_t>>(pass, body);
+    return packed ? with_rule<PackedGroup<uint16_t>>(pass, body)
+                  : with_rule<LooseGroup<uint16_t>>(pass, body);
 }
 
 /* `follows` says that the launch before was an earlier pass of this call. */
