@@ -20,10 +20,6 @@ constexpr int line_bytes = 128; /* of the caches */
 constexpr int least_strip_items = 256;
 constexpr int output_operand = MEG_MAX_OPERANDS - 1;
 
-/* The least b with 2^b >= n, and the greatest with 2^b <= n; both are 0 for n < 2. */
-inline int bits_to_hold(int64_t n) { return n < 2 ? 0 : 64 - __builtin_clzll(n - 1); }
-inline int bits_within(int64_t n) { return n < 2 ? 0 : 63 - __builtin_clzll(n); }
-
 enum class Access {
     flat,    /* a patch is one run of memory, of any alignment */
     packs,   /* a patch is made of aligned packs, at any strides */

@@ -6,7 +6,8 @@
 namespace meg::reduce {
 namespace {
 
-/* Threads take several steps only while this many remain for each multiprocessor. */
+/* Threads take several steps only while this many remain for each multiprocessor: 16384 x 4096 on
+ * axis 0 takes 89.6 us, against 91.3 with half as many. */
 constexpr int threads_per_multiprocessor = 4096;
 /* A second pass costs about 2 us, which is more than this many steps. */
 constexpr int unsplit_steps = 4;
@@ -22,24 +23,25 @@ constexpr int loose_lane_bits = 5;
 /* In narrow columns a warp spans several slices, which steps move apart. One step is allowed for
  * each of these bytes in a row: 22000000 x 3 on axis 0 takes 125 us with 1 step, and 216 with 4. */
 constexpr int row_bytes_per_step = 16;
-/* Rows is faster for fewer outputs, whatever the strides: 135 against 232 us for 3 of bf16. */
-constexpr int fewest_columns = 4;
+/* Rows is faster where the outputs' elements take fewer bytes, whatever the strides: for 5 of bf16
+ * it takes 166 us and columns 252; for 7, 248 and 190. */
+constexpr int fewest_column_bytes = 14;
 
 /* The shortest reductions for rows. With 9 elements it takes 111 us and columns 99; with 12, 96 and
  * 109. */
 constexpr int shortest_row = 12;
-constexpr int shortest_unaligned_half_row = 32;
+/* For 17 of bf16 it takes 164 us and columns 105; for 25, 112 and 128. */
+constexpr int shortest_unaligned_half_row = 24;
 /* Below this, a run of loose elements is a small part of a sector for each lane of rows. */
 constexpr int shortest_run = 8;
 /* Short, odd runs of 16-bit elements cost rows a division for each element. Columns reads them best
- * as it reads packs, in few steps: bf16 1336 x 2048 x 7 x 7 takes 125 us, and 161 in rows. */
-constexpr int longest_odd_run = 64;
+ * as it reads packs, in few steps: bf16 1336 x 2048 x 7 x 7 takes 125 us, and 161 in rows; with
+ * 17 x 17, 134 and 165. */
+constexpr int longest_odd_run = 320;
 constexpr int odd_run_steps = 2;
 
 constexpr int warp_bits = 5;
 constexpr int max_steps = 1 << max_step_bits;
-
-int ceil_log2(int64_t n) { return n > 1 ? 64 - __builtin_clzll(n - 1) : 0; }
 
 bool has_odd_runs(const Job &job) {
     const Layout &over = job.over;
@@ -48,7 +50,7 @@ bool has_odd_runs(const Job &job) {
 }
 
 Kernel best_kernel(const Job &job) {
-    if (job.x_at.count < fewest_columns) return Kernel::rows;
+    if (job.x_at.count < meg_ceil_div(fewest_column_bytes, job.x_size())) return Kernel::rows;
     if (std::abs(job.over.step()) >= std::abs(job.x_at.step()) || has_odd_runs(job))
         return Kernel::columns;
     const bool packed = job.access(Kernel::rows, true) == Access::packed;
@@ -73,8 +75,8 @@ int affordable_steps(const meg_handle *handle, double total, int64_t limit) {
 Team share(const Job &job, int64_t length, int steps, int max_slice_bits, bool may_split = true) {
     const int wanted = job.mode == MEG_REDUCE_LOGSUMEXP ? std::min(steps, reread_steps) : steps;
     Team team{};
-    team.slice_bits = std::min(max_slice_bits, ceil_log2(meg_ceil_div(length, wanted)));
-    const int64_t whole = int64_t{1} << ceil_log2(meg_ceil_div(length, 1 << team.slice_bits));
+    team.slice_bits = std::min(max_slice_bits, bits_to_hold(meg_ceil_div(length, wanted)));
+    const int64_t whole = int64_t{1} << bits_to_hold(meg_ceil_div(length, 1 << team.slice_bits));
     const bool split = may_split && whole > std::max(steps, unsplit_steps);
     team.steps = split ? steps : int(whole);
     team.pieces = split ? meg_ceil_div(length, steps << team.slice_bits) : 1;
@@ -83,7 +85,7 @@ Team share(const Job &job, int64_t length, int steps, int max_slice_bits, bool m
 
 Team rows_team(const meg_handle *handle, const Job &job, Access access, bool may_split) {
     const int64_t lane_steps = meg_ceil_div(job.over.count, step_groups * job.group_width(access));
-    const int lane_bits = std::min(warp_bits, ceil_log2(lane_steps));
+    const int lane_bits = std::min(warp_bits, bits_to_hold(lane_steps));
     const int steps =
         affordable_steps(handle, double(job.x_at.count) * double(lane_steps), max_steps);
     Team team = share(job, meg_ceil_div(lane_steps, 1 << lane_bits), steps, block_bits - warp_bits,
@@ -101,7 +103,7 @@ Team columns_team(const meg_handle *handle, const Job &job, Access access) {
         odd_runs ? odd_run_steps : job.x_at.run() * job.x_size() / row_bytes_per_step;
     const int steps = affordable_steps(handle, double(groups) * double(length), limit);
     const int lane_bits = access == Access::packed || odd_runs ? packed_lane_bits : loose_lane_bits;
-    Team team = share(job, length, steps, block_bits - std::min(lane_bits, ceil_log2(groups)));
+    Team team = share(job, length, steps, block_bits - std::min(lane_bits, bits_to_hold(groups)));
     team.lane_bits = block_bits - team.slice_bits;
     team.tiles = meg_ceil_div(groups, 1 << team.lane_bits);
     return team;

@@ -39,7 +39,7 @@ struct LongDivisor {
 
 /* The byte offsets of a grid's points, by row-major number. Each point lies `step` past the one
  * before, and a `jump` further for each dimension that wraps there. */
-struct Walk {
+struct Path {
     int64_t count, step;
     int wraps;
     bool near; /* whether every number and offset fits 32 bits */
@@ -116,7 +116,7 @@ struct Team {
 struct Pass {
     Operation operation;
     Access access;
-    bool adjacent; /* in rows, whether each group's elements are */
+    bool adjacent; /* in rows, whether the elements of a loose group are neighbours */
     bool square, mean;
     meg_dtype x_dtype, accumulator, y_dtype;
     int x_size;
@@ -125,16 +125,18 @@ struct Pass {
     uint64_t padding; /* elements that change no result */
     int64_t count;    /* what a mean divides by */
     const char *x;
-    const char *lowest, *highest; /* the addresses of x's elements */
+    const char *lowest, *highest; /* x's first and last elements in memory */
     char *y;
     int64_t piece_step; /* bytes from the result of one piece to the next */
     const void *maxima; /* optional: an accumulator for each output */
     Team team;
-    LongDivisor tiles;
-    int64_t first_block;
-    Walk over, x_at, y_at;
+    LongDivisor tiles;   /* the team's, if it has several pieces */
+    int64_t first_block; /* of this launch */
+    Path over;           /* from an output's start to its elements */
+    Path x_at, y_at;     /* to each output's start in x, and its place in y */
 };
 
+/* `follows` says that the launch before was an earlier pass of this call. */
 meg_status launch_rows(meg_handle *handle, Pass &pass, bool follows);
 meg_status launch_columns(meg_handle *handle, Pass &pass, bool follows);
 

@@ -14,25 +14,25 @@ template <typename Group>
 struct Columns {
     int lane, width_bits;
     bool any;
-    const char *start[Group::loads]; /* the first output's, for those that do not exist */
+    const char *start[Group::points]; /* the first output's, for those that do not exist */
 
     __device__ __forceinline__ Columns(const Pass &pass, int64_t tile) {
         const int lanes = 1 << pass.team.lane_bits;
         lane = threadIdx.x & (lanes - 1);
         width_bits = pass.team.lane_bits + __ffs(Group::width) - 1;
-        const int64_t first = tile * lanes * Group::loads + lane;
-        const int left = count_before(pass.x_at.count, first, lanes * Group::loads);
-        int64_t offset[Group::loads];
+        const int64_t first = tile * lanes * Group::points + lane;
+        const int left = count_before(pass.x_at.count, first, lanes * Group::points);
+        int64_t offset[Group::points];
         pass.x_at.offsets(first, lanes, offset);
         any = left > 0;
 #pragma unroll
-        for (int k = 0; k < Group::loads; k++)
+        for (int k = 0; k < Group::points; k++)
             start[k] = pass.x + (k * lanes < left ? offset[k] : offset[0]);
     }
 
     /* Where output i of the thread is among the block's. */
     __device__ __forceinline__ int column(const Pass &pass, int i) const {
-        return Group::loads == 1 ? lane * Group::width + i : lane + (i << pass.team.lane_bits);
+        return Group::points == 1 ? lane * Group::width + i : lane + (i << pass.team.lane_bits);
     }
 };
 
@@ -53,7 +53,7 @@ __device__ __forceinline__ const auto *fold(const Pass &pass, const Columns<Grou
         Group groups[step_groups];
 #pragma unroll
         for (int g = 0; g < step_groups; g++)
-            groups[g].load(pass, i * step_groups + g < left ? Group::loads : 0,
+            groups[g].load(pass, i * step_groups + g < left ? Group::points : 0,
                            [&](int k) { return columns.start[k] + offset[g]; });
         return thread_sum<step_groups, Each<Rule>>([&](int g) {
             Number x[Group::width];
@@ -74,7 +74,7 @@ __device__ __forceinline__ const auto *fold(const Pass &pass, const Columns<Grou
 
     __shared__ Values of_thread[block_threads];
     Value *const scratch = reinterpret_cast<Value *>(of_thread);
-    if constexpr (Group::loads == 1) {
+    if constexpr (Group::points == 1) {
         of_thread[threadIdx.x] = values;
     } else {
 #pragma unroll
@@ -85,7 +85,7 @@ __device__ __forceinline__ const auto *fold(const Pass &pass, const Columns<Grou
     return scratch;
 }
 
-/* Does what `finish` does for a block's outputs, in a fifth of the instructions, if they are evenly
+/* Does what `finish` does for a block's outputs, in a much shorter loop, if they are evenly
  * spaced and of type Y. That decides the speed where each output has only a few elements. */
 template <typename Y, typename Rule>
 __device__ __forceinline__ void finish_evenly(const Pass &pass, int64_t first, int outputs,
@@ -99,10 +99,14 @@ __device__ __forceinline__ void finish_evenly(const Pass &pass, int64_t first, i
     }
 }
 
+/* As many as fit without spilling registers in the loop. */
+template <typename Group>
+constexpr int resident_blocks = Group::size == 0                ? 2
+                                : Group::width > group_elements ? 3
+                                                                : 4;
+
 template <typename Group, typename Rule>
-__global__ void __launch_bounds__(block_threads, Group::size == 0   ? 2
-                                                 : Group::width > 4 ? 3
-                                                                    : 4)
+__global__ void __launch_bounds__(block_threads, resident_blocks<Group>)
     reduce_columns(const __grid_constant__ Pass pass) {
     using Number = typename Group::Number;
     const Place place = begin(pass);
@@ -112,7 +116,7 @@ __global__ void __launch_bounds__(block_threads, Group::size == 0   ? 2
 
     Number max[Group::width] = {};
     const Number *maxima = nullptr;
-    if constexpr (Rule::shifted) {
+    if constexpr (Rule::needs_max) {
         maxima = pass.maxima ? static_cast<const Number *>(pass.maxima) + first
                              : fold<Largest<Number>>(pass, columns, 0, max);
 #pragma unroll
@@ -130,7 +134,7 @@ __global__ void __launch_bounds__(block_threads, Group::size == 0   ? 2
     }
 #pragma unroll 1
     for (int i = threadIdx.x; i < outputs; i += block_threads)
-        finish<Rule>(pass, first + i, place.piece, values[i], Rule::shifted ? maxima[i] : 0);
+        finish<Rule>(pass, first + i, place.piece, values[i], Rule::needs_max ? maxima[i] : 0);
 }
 
 } // namespace

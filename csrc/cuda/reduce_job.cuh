@@ -57,18 +57,18 @@ struct Layout {
     }
 
     /* For elements of `size` bytes, `width` at a time. */
-    Walk walk(int size, int width = 1) const {
+    Path path(int size, int width = 1) const {
         const bool near = count <= INT32_MAX && (reach(1) + reach(-1)) * size <= INT32_MAX;
-        Walk walk{count / width, step() * size * width, rank - 1, near, {}};
+        Path path{count / width, step() * size * width, rank - 1, near, {}};
         for (int i = 0, d = rank - 1; d > 0; i++, d--) {
             const int64_t points = i == 0 ? extent[d] / width : extent[d];
             if (near)
-                walk.wrap[i].extent = Divisor(uint32_t(points));
+                path.wrap[i].extent = Divisor(uint32_t(points));
             else
-                walk.wrap[i].long_extent = LongDivisor(points);
-            walk.wrap[i].jump = int64_t((stride[d - 1] - uint64_t(extent[d]) * stride[d]) * size);
+                path.wrap[i].long_extent = LongDivisor(points);
+            path.wrap[i].jump = int64_t((stride[d - 1] - uint64_t(extent[d]) * stride[d]) * size);
         }
-        return walk;
+        return path;
     }
 };
 
@@ -150,9 +150,9 @@ struct Job {
         pass.piece_step = meg_size_of(y_dtype);
         pass.team = team;
         if (team.pieces > 1) pass.tiles = LongDivisor(team.tiles);
-        pass.over = over.walk(size, kernel == Kernel::rows ? width : 1);
-        pass.x_at = x_at.walk(size, kernel == Kernel::rows ? 1 : width);
-        pass.y_at = y_at.walk(meg_size_of(y_dtype));
+        pass.over = over.path(size, kernel == Kernel::rows ? width : 1);
+        pass.x_at = x_at.path(size, kernel == Kernel::rows ? 1 : width);
+        pass.y_at = y_at.path(meg_size_of(y_dtype));
         return pass;
     }
 

@@ -14,7 +14,8 @@ template <typename Group>
 __device__ __forceinline__ void load_step(const Pass &pass, const char *row, int64_t first,
                                           int apart, Group (&groups)[step_groups]) {
     const int left = count_before(pass.over.count, first, step_groups * apart);
-    if (Group::size > 0 && (Group::loads != group_elements || pass.adjacent)) {
+    constexpr bool loose = Group::points == group_elements;
+    if (!loose || (Group::size > 0 && pass.adjacent)) {
         int64_t offset[step_groups];
         pass.over.offsets(first, apart, offset);
 #pragma unroll
@@ -24,7 +25,7 @@ __device__ __forceinline__ void load_step(const Pass &pass, const char *row, int
     } else {
 #pragma unroll
         for (int g = 0; g < step_groups; g++) {
-            int64_t offset[Group::loads];
+            int64_t offset[Group::points];
             pass.over.offsets(first + g * apart, 1, offset);
             groups[g].load(pass, left - g * apart, [&](int i) { return row + offset[i]; });
         }
@@ -38,13 +39,13 @@ __device__ __forceinline__ auto fold(const Pass &pass, const char *row, int64_t 
     const Team &team = pass.team;
     const int lanes = 1 << team.lane_bits, slices = 1 << team.slice_bits;
     const int lane = threadIdx.x & (lanes - 1), warp = threadIdx.x / warp_lanes;
-    const int apart = lanes * Group::loads, span = step_groups * apart;
+    const int apart = lanes * Group::points, span = step_groups * apart;
     const int64_t first = ((piece << team.slice_bits) + (warp & (slices - 1))) * team.steps * span;
     const int64_t needed = (pass.over.count - first + span - 1) >> (__ffs(span) - 1);
 
     const auto step = [&](int i) {
         Group groups[step_groups];
-        load_step(pass, row, opaque(first + int64_t{i} * span + lane * Group::loads), apart,
+        load_step(pass, row, opaque(first + int64_t{i} * span + lane * Group::points), apart,
                   groups);
         Array<Value, step_groups> values;
 #pragma unroll
@@ -57,8 +58,9 @@ __device__ __forceinline__ auto fold(const Pass &pass, const char *row, int64_t 
         if constexpr (Rule::ordered) values = warp_sum<Each<Rule>>(values, lanes);
         return thread_sum<step_groups, Rule>([&](int g) { return values.at[g]; });
     };
-    Value value = join_steps<31, Rule, Rule::ordered>(Value(Rule::identity),
-                                                      count_before(needed, 0, team.steps), step);
+    constexpr int any_int_bits = 31; /* a second pass takes all the steps that it needs */
+    Value value = join_steps<any_int_bits, Rule, Rule::ordered>(
+        Value(Rule::identity), count_before(needed, 0, team.steps), step);
     if constexpr (!Rule::ordered) value = warp_sum<Rule>(value, lanes);
     if (slices == 1) return value;
 
@@ -67,6 +69,10 @@ __device__ __forceinline__ auto fold(const Pass &pass, const char *row, int64_t 
     __syncthreads();
     return warp_sum<Rule>(of_warp[(warp & -slices) + (lane & (slices - 1))], slices);
 }
+
+/* As many as fit without spilling registers in the loop. */
+template <typename Group>
+constexpr int resident_blocks = Group::size > 0 ? 4 : 3;
 
 /* Joins the totals that Weigh gave for the pieces. */
 template <typename Number, typename Total>
@@ -78,7 +84,7 @@ struct LogTotal : Weigh<Number, Total> {
 };
 
 template <typename Group, typename Rule, typename Number = typename Group::Number>
-__global__ void __launch_bounds__(block_threads, Group::size ? 4 : 3)
+__global__ void __launch_bounds__(block_threads, resident_blocks<Group>)
     reduce_rows(const __grid_constant__ Pass pass) {
     const Place place = begin(pass);
     const int team_bits = pass.team.lane_bits + pass.team.slice_bits;
@@ -88,7 +94,7 @@ __global__ void __launch_bounds__(block_threads, Group::size ? 4 : 3)
     const char *const row = pass.x + pass.x_at.offset(output);
 
     Number max = 0;
-    if constexpr (Rule::shifted) {
+    if constexpr (Rule::needs_max) {
         if (pass.maxima)
             max = static_cast<const Number *>(pass.maxima)[output];
         else if constexpr (std::is_same_v<Rule, Weigh<Number>>)

@@ -128,6 +128,10 @@ auto with_float(meg_dtype dtype, Body body) {
     return dtype == MEG_DTYPE_F64 ? body(double{}) : with_narrow_float(dtype, body);
 }
 
+/* The least b with 2^b >= n, and the greatest with 2^b <= n; both are 0 for n < 2. */
+inline int bits_to_hold(int64_t n) { return n < 2 ? 0 : 64 - __builtin_clzll(n - 1); }
+inline int bits_within(int64_t n) { return n < 2 ? 0 : 63 - __builtin_clzll(n); }
+
 /* Divides numbers below 2^31 by one from 1 to 2^31, with a multiplication and a shift. */
 struct Divisor {
     uint32_t value, multiplier, shift;
