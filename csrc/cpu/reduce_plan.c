@@ -158,7 +158,8 @@ static void tile_across(meg_reduction *r, inner in) {
         r->ahead = meg_max(line, AHEAD_BYTES);
     if (in.run > MEG_FOLD_WAYS && in.step > 0 && (!runs_are_outermost(r) || next_group > r->ahead))
         r->ahead = next_group * meg_ceil_div(AHEAD_BYTES, MEG_FOLD_WAYS * line);
-    if (in.step && in.step * r->size % ALIASING_BYTES == 0 && line >= ALIASING_BYTES / 2) r->ahead = 0;
+    if (in.step && in.step * r->size % ALIASING_BYTES == 0 && line >= ALIASING_BYTES / 2)
+        r->ahead = 0;
 }
 
 /* How many runs of terms to transpose at once, if that is better than gathering them. A panel must
