@@ -172,7 +172,7 @@ static meg_fit plan_folds(const meg_handle *handle, const meg_problem *problem, 
                     (r.panel != 0) << 6;
     plan->offset[SCRATCH] = meg_plan_reserve(plan, (uint64_t)r.tasks, task_bytes(&r));
     if (r.pieces == 1) return MEG_FIT_BEST;
-    /* Kernels read whole vectors, which the rounded pitch allows. */
+    /* The extra bytes are for a vector that runs past the last line. */
     plan->offset[PARTIALS] =
         meg_plan_reserve(plan, (uint64_t)r.pieces, (size_t)partials_pitch(&r) + 64);
     if (r.passes == 2)

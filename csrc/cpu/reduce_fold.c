@@ -3,10 +3,11 @@
 
 enum {
     WAYS = MEG_FOLD_WAYS,
-    SHORT_LINE_BYTES = 448,
+    /* A level holds more of short lines, so that one call folds many groups. */
     SHORT_LINES = 64,
-    LEVELS = 23,
-    PANEL_AHEAD = 16
+    SHORT_LINE_BYTES = 448,
+    LEVELS = 22,     /* for 2^63 terms */
+    PANEL_AHEAD = 16 /* in lines of x */
 };
 
 /* Lines that wait to be folded. Each line of a level stands for WAYS lines of the level below. */
@@ -202,7 +203,11 @@ static bool halves(const meg_fold_rows *job, int64_t lanes) {
 /* One call of a kernel, which writes to `line` if its results are final. Gives the next job. */
 static meg_fold_rows fold_rows(const meg_fold *fold, meg_fold_rows job, int64_t lanes, char *line) {
     const bool halved = halves(&job, lanes);
-    const int64_t length = halved ? job.length / 2 : meg_fold_padded(job.length, lanes) / WAYS;
+    const int64_t padded = meg_fold_padded(job.length, lanes);
+    job.twice = fold->can_twice && padded % (WAYS * WAYS) == 0;
+    const int64_t length = halved      ? job.length / 2
+                           : job.twice ? padded / (WAYS * WAYS)
+                                       : padded / WAYS;
     const meg_fold_rows next = {.x = length == 1 ? line : job.out,
                                 .rows = job.rows,
                                 .stride = length,
@@ -222,7 +227,8 @@ static meg_fold_rows staged_rows(const meg_reduce_task *task, meg_range terms, c
                            terms.count,
                            0,
                            task->pass->flip,
-                           out};
+                           out,
+                           false};
 }
 
 /* The first fold of one output. Only a group that ends a run, or straddles two, is staged. */
@@ -234,8 +240,9 @@ static meg_fold_rows start_row(const meg_reduce_task *task, meg_range terms) {
     for (char *out = task->scratch->folded; terms.count > 0;) {
         const int64_t whole = meg_first_run(&r->over, terms) & -group;
         const char *x = r->x + (origin + meg_grid_offset(&r->over, 0, terms.first)) * r->size;
-        meg_fold_rows job = whole ? (meg_fold_rows){x, 1, 0, whole, r->ahead, pass->flip, out}
-                                  : staged_rows(task, meg_range_first(terms, group), out);
+        meg_fold_rows job = whole
+                                ? (meg_fold_rows){x, 1, 0, whole, r->ahead, pass->flip, out, false}
+                                : staged_rows(task, meg_range_first(terms, group), out);
         job.stride = 0;
         (whole ? pass->direct : pass->staged)->along(&job);
         out += job.length / WAYS * pass->size;
@@ -250,7 +257,6 @@ static meg_fold_rows start_rows(const meg_reduce_task *task, meg_range terms, ch
     const meg_reduce_pass *pass = task->pass;
     const int64_t group = WAYS * pass->lanes, rows = task->tile.count;
     char *out = task->scratch->folded;
-    if (pass->direct && rows == 1 && terms.count > group) return start_row(task, terms);
     if (pass->direct && r->over.rank == 1) {
         const int64_t stride = meg_last_stride(&r->kept, MEG_REDUCE_X);
         const int64_t first =
@@ -261,9 +267,10 @@ static meg_fold_rows start_rows(const meg_reduce_task *task, meg_range terms, ch
              first + (rows - 1 + spare_rows) * stride + terms.count + 2 * pass->lanes <= r->end))
             return fold_rows(pass->direct,
                              (meg_fold_rows){r->x + first * r->size, rows, stride, terms.count,
-                                             r->ahead, pass->flip, out},
+                                             r->ahead, pass->flip, out, false},
                              pass->lanes, line);
     }
+    if (pass->direct && rows == 1 && terms.count > group) return start_row(task, terms);
     return fold_rows(pass->staged, staged_rows(task, terms, out), pass->lanes, line);
 }
 

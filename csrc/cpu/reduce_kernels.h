@@ -1,7 +1,7 @@
 /* What reduce asks of an instruction set.
  *
- * A fold combines up to FOLD_WAYS neighbours by the tree of math/sum.h, so each of its results is a
- * subtree. Folding the results again, as often as it takes, gives the whole tree. */
+ * A fold combines up to MEG_FOLD_WAYS neighbours by the tree of math/sum.h, so each of its results
+ * is a subtree. Folding the results again, as often as it takes, gives the whole tree. */
 #ifndef MEG_CPU_REDUCE_KERNELS_H
 #define MEG_CPU_REDUCE_KERNELS_H
 
@@ -29,8 +29,10 @@ typedef enum meg_fold_kind {
     X(SUM, F16)                                                                                    \
     X(SUM, BF16)                                                                                   \
     X(SUM, F64)                                                                                    \
-    X(SUM, I64) X(SQUARES, F32) X(SQUARES, F64) X(SQUARES, I64) X(PRODUCT, F32) X(PRODUCT, F64)    \
-        X(PRODUCT, I64) X(GREATEST, F32) X(GREATEST, F64) X(GREATEST, I32) X(GREATEST, I64)
+    X(SUM, I64)                                                                                    \
+    X(SQUARES, F32)                                                                                \
+    X(SQUARES, F64) X(SQUARES, I64) X(PRODUCT, F32) X(PRODUCT, F64) X(PRODUCT, I64)                \
+        X(GREATEST, F32) X(GREATEST, F64) X(GREATEST, I32) X(GREATEST, I64)
 
 /* Distances here are in elements, but `ahead`, which is how many bytes past each load to prefetch.
  * Kernels write whole vectors in rising order, and so may write past their last result. */
@@ -39,6 +41,7 @@ typedef struct meg_fold_rows {
     int64_t rows, stride, length, ahead;
     uint64_t flip;
     char *out;
+    bool twice; /* folds the results once more, for rows that are padded to a multiple of 64 */
 } meg_fold_rows;
 
 /* Item i of line k of group g is at origin[g] + offset[k] + i, and its result at g * pitch + i. */
@@ -60,6 +63,7 @@ typedef struct meg_fold {
     /* Folds the lines of each group into one. Of a line shorter than a vector, it reads a vector.
      */
     void (*across)(const meg_fold_lines *job);
+    bool can_twice;
 } meg_fold;
 
 /* For value > 0. */

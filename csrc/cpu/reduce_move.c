@@ -3,6 +3,7 @@
 
 #include "math/reduce.h"
 
+/* Shorter runs are gathered element by element, and are made dense before they are cast. */
 enum { COPIED_RUN = 8, CAST_RUN = 256 };
 
 static void convert(const meg_cast_route *route, const char *x, char *y, int64_t count) {

@@ -6,19 +6,35 @@
 #include "math/reduce.h"
 #include "math/softmax.h"
 
+/* Times are of f32 sums on one core of Zen 3. */
 enum {
+    /* A task reads at least this, which takes 2 µs from the second cache. */
     TASK_BYTES = 128 * 1024,
-    UNIT_ELEMENTS = 16384,
+    /* Units of work are cut until each task has UNITS_PER_TASK, which bounds the imbalance at an
+     * eighth, or until they are so small that joining them would cost more. */
     UNITS_PER_TASK = 8,
+    UNIT_ELEMENTS = 16384,
+    /* 4096 x 1024 along: 707 µs with a lead of 2 KiB or none, and 607 µs with 4 or 8 KiB. */
     AHEAD_BYTES = 4096,
-    LONG_RUN = 512,
-    STAGED_TILE = 512,
-    STAGED_ROWS = 16,
+    /* Lines that are a multiple of this apart share cache sets, and prefetches evict them:
+     * 256 x 1024 across takes 34.5 µs with prefetches and 24.4 µs without. */
+    ALIASING_BYTES = 4096,
+    /* A tile of narrow runs is read once for each eight terms, so it should fit the first cache. */
     NEAR_BYTES = 16384,
+    /* Four of the widest groups of vectors, so that most groups of a run are read in place. */
+    LONG_RUN = 512,
+    /* Shorter runs are staged for neighbouring outputs together: about STAGED_STRETCH elements.
+     * Runs of 196 take 1.18 ms for 4 outputs and 1.37 for 16; runs of 16, 1.74 for 16 and 1.36
+     * for 64. */
+    STAGED_STRETCH = 1024,
+    STAGED_ROWS = 64,
+    STAGED_TILE = MEG_REDUCE_STAGED / MEG_FOLD_WAYS,
+    /* The sum of a transposed 4096 x 1024 takes 25 ms by gathering, 10 ms through panels whose rows
+     * are a multiple of PANEL_ALIASING apart, and 2 ms otherwise. Gathering from fewer than
+     * PANEL_RUN places keeps its cache lines, and a panel should fit the second cache. */
     PANEL_RUN = 32,
     PANEL_ALIASING = 128,
-    PANEL_BYTES = 1 << 20,
-    ALIASING_BYTES = 4096,
+    PANEL_BYTES = 1 << 20
 };
 
 static const meg_fold *find_fold(const meg_reduction *r, meg_fold_kind kind, meg_dtype dtype) {
@@ -91,6 +107,7 @@ static int64_t greatest_offset(const meg_grid *grid, int operand) {
     return offset;
 }
 
+/* Sorts the outputs by their places in x, and the terms too where their order does not matter. */
 static void arrange(const meg_problem *problem, meg_reduction *r) {
     const meg_grid *grid = &problem->grid;
     r->kept.count = grid->count;
@@ -129,6 +146,7 @@ static bool can_spread(const meg_reduction *r, inner in) {
     return in.apart == 1 || (in.apart > 1 && in.apart <= r->pass[0].lanes && r->end != INT64_MIN);
 }
 
+/* Dense rows of three would fill few lanes along, and cannot be folded by halves. */
 static bool prefers_across(const meg_reduction *r, inner in) {
     if (r->kept.count == 1) return false;
     if (in.apart == 1 || r->over.count == 1) return true;
@@ -144,6 +162,17 @@ static bool runs_are_outermost(const meg_reduction *r) {
            llabs(r->kept.operand[MEG_REDUCE_X].stride[r->kept.rank - 2]) > r->reach;
 }
 
+/* The distance to a later group of terms, or to the next tile if that is read sooner. */
+static int64_t ahead_across(const meg_reduction *r, inner in) {
+    const int64_t line = meg_min(r->tile, r->kept.count) * r->step * r->size;
+    const int64_t stride = in.step * r->size, next_tile = meg_max(line, AHEAD_BYTES);
+    if (stride && stride % ALIASING_BYTES == 0 && line >= ALIASING_BYTES / 2) return 0;
+    if (in.run <= MEG_FOLD_WAYS || stride <= 0 || stride > INT32_MAX ||
+        (runs_are_outermost(r) && MEG_FOLD_WAYS * stride <= next_tile))
+        return next_tile;
+    return MEG_FOLD_WAYS * stride * meg_ceil_div(AHEAD_BYTES, MEG_FOLD_WAYS * line);
+}
+
 static void tile_across(meg_reduction *r, inner in) {
     meg_reduce_pass *first = &r->pass[0];
     if (!can_spread(r, in)) first->direct = NULL;
@@ -152,14 +181,7 @@ static void tile_across(meg_reduction *r, inner in) {
     if (!first->direct || r->passes == 2) r->tile = meg_min(r->tile, STAGED_TILE);
     if (runs_are_outermost(r))
         r->tile = meg_min(r->tile, meg_max(in.width, NEAR_BYTES / r->size / r->over.count));
-    const int64_t line = meg_min(r->tile, r->kept.count) * r->step * r->size;
-    const int64_t next_group = MEG_FOLD_WAYS * in.step * r->size;
-    if (r->over.count <= MEG_FOLD_WAYS || runs_are_outermost(r))
-        r->ahead = meg_max(line, AHEAD_BYTES);
-    if (in.run > MEG_FOLD_WAYS && in.step > 0 && (!runs_are_outermost(r) || next_group > r->ahead))
-        r->ahead = next_group * meg_ceil_div(AHEAD_BYTES, MEG_FOLD_WAYS * line);
-    if (in.step && in.step * r->size % ALIASING_BYTES == 0 && line >= ALIASING_BYTES / 2)
-        r->ahead = 0;
+    r->ahead = ahead_across(r, in);
 }
 
 /* How many runs of terms to transpose at once, if that is better than gathering them. A panel must
@@ -190,7 +212,10 @@ static void tile_along(meg_reduction *r, inner in) {
     r->step = 1;
     r->tile = room / meg_fold_padded(meg_min(r->over.count, room), first->lanes);
     if (r->panel || (first->direct && !plain_rows)) r->tile = 1;
-    if (!first->direct && !long_runs && r->over.rank > 1) r->tile = meg_max(r->tile, STAGED_ROWS);
+    if (!first->direct && !long_runs && r->over.rank > 1)
+        r->tile = meg_max(
+            r->tile, meg_min(STAGED_ROWS, meg_power_of_two_holding(
+                                              STAGED_STRETCH / 2 / meg_min(in.run, LONG_RUN) + 1)));
     r->tile = meg_min(r->tile, MEG_REDUCE_LINE_BYTES / r->pass[r->passes - 1].size);
 }
 
@@ -218,6 +243,7 @@ static void share_work(const meg_handle *handle, meg_reduction *r, inner in) {
             r->slice = meg_ceil_div(outputs, r->slices);
         }
     }
+    /* A piece's total of weights must fit in 64 bits. */
     const bool limited = r->passes == 2 && r->pass[0].size == 4;
     while (
         (limited && r->piece > MEG_WEIGHTS_PER_U64) ||

@@ -13,7 +13,7 @@
 typedef struct folding {
     meg_fold_kind kind;
     meg_dtype dtype;
-    bool is_float, wide;
+    bool is_float, wide, can_twice;
     int64_t size, lanes; /* of what is read */
 } folding;
 
@@ -121,24 +121,44 @@ MEG_INLINE vu32 fold_whole(folding f, const char *x, int64_t lead, vu32 flip) {
     return fold_tree(f, f.is_float && f.kind != MEG_FOLD_GREATEST, v);
 }
 
+/* Results on their way out. If `twice`, each eight of them wait here to be folded again. */
+typedef struct fold_outlet {
+    char *out;
+    bool twice;
+    int count;
+    vf32 *held;
+} fold_outlet;
+
+MEG_INLINE void fold_emit(folding f, fold_outlet *o, vu32 v) {
+    if (f.can_twice && o->twice) {
+        o->held[o->count++] = (vf32)v;
+        if (o->count < MEG_FOLD_WAYS) return;
+        o->count = 0;
+        v = (vu32)vf_add_eights(o->held);
+    }
+    fold_store(f, o->out, v);
+    o->out += sizeof v;
+}
+
 MEG_INLINE void fold_along(folding f, const meg_fold_rows *job) {
     const int64_t length = MEG_FOLD_WAYS * f.lanes, rest = job->length & (length - 1);
     const int64_t whole = (job->length - rest) * f.size;
     const int64_t rows = job->rows, stride = job->stride, lead = job->ahead;
     const vu32 flip = fold_repeat(job->flip);
     const char *first = job->x;
-    char *out = job->out;
+    vf32 held[MEG_FOLD_WAYS];
+    fold_outlet outlet = {job->out, job->twice, 0, held};
     fold_group last;
     last.shift = 3;
     if (rest) find_group(rest, !whole, stride, f.size, &last);
     for (int64_t row = 0; row < rows; row += MEG_FOLD_WAYS >> last.shift) {
         const char *x = first + row * stride * f.size, *end = x + whole;
-        for (; x < end; x += length * f.size, out += sizeof flip)
-            fold_store(f, out, fold_whole(f, x, lead, flip));
-        if (!rest) continue;
-        fold_store(f, out, fold_masked(f, &last, x, lead, flip));
-        out += sizeof flip;
+        for (; x < end; x += length * f.size)
+            fold_emit(f, &outlet, fold_whole(f, x, lead, flip));
+        if (rest) fold_emit(f, &outlet, fold_masked(f, &last, x, lead, flip));
     }
+    while (outlet.count)
+        fold_emit(f, &outlet, fold_identity(f));
 }
 
 MEG_INLINE void fold_halve(folding f, meg_fold_rows job) {
@@ -204,7 +224,9 @@ enum { MEG_DTYPES(FOLD_SIZE) };
 
 MEG_INLINE folding folding_of(meg_fold_kind kind, meg_dtype dtype, int size) {
     const bool wide = size == 8;
-    return (folding){kind, dtype, dtype <= MEG_DTYPE_F64, wide, size, LANES >> wide};
+    return (folding){
+        kind, dtype,        dtype <= MEG_DTYPE_F64, wide, !wide && kind <= MEG_FOLD_SQUARES,
+        size, LANES >> wide};
 }
 
 #define FOLDING(kind, dtype) folding_of(MEG_FOLD_##kind, MEG_DTYPE_##dtype, FOLD_SIZE_##dtype)
@@ -259,8 +281,9 @@ static void add_logs(const float *max, int64_t count, float *totals) {
 }
 
 #define FOLD_ENTRY(kind, dtype)                                                                    \
-    [MEG_FOLD_##kind][MEG_DTYPE_##dtype] = {along_##kind##_##dtype, halve_##kind##_##dtype,        \
-                                            across_##kind##_##dtype},
+    [MEG_FOLD_##kind][MEG_DTYPE_##dtype] = {                                                       \
+        along_##kind##_##dtype, halve_##kind##_##dtype, across_##kind##_##dtype,                   \
+        FOLD_SIZE_##dtype < 8 && MEG_FOLD_##kind <= MEG_FOLD_SQUARES},
 static const meg_reduce_kernels reduce_kernels = {
     sizeof(vu32), {MEG_FOLDS(FOLD_ENTRY)}, pick_lanes, weigh_terms, add_logs};
 

@@ -82,6 +82,7 @@ MEG_INLINE uint32_t vu_reduce_add(vu32 v) {
 }
 
 MEG_INLINE vf32 add_pairs_by_quad(vf32 a, vf32 b) {
+    __asm__("" : "+x"(b)); /* GCC would load it once for each shuffle. */
     return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xDD);
 }
 

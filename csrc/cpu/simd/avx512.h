@@ -69,6 +69,7 @@ MEG_INLINE uint32_t vu_reduce_add(vu32 v) {
 }
 
 MEG_INLINE vf32 vf_add_pairs(vf32 a, vf32 b) {
+    __asm__("" : "+v"(a), "+v"(b)); /* GCC would load them once for each shuffle. */
     const vi32 even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
     return _mm512_permutex2var_ps(a, (__m512i)even, b) +
            _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
