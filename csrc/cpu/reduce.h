@@ -95,10 +95,17 @@ static inline meg_range meg_range_after(meg_range points, int64_t count) {
     return (meg_range){points.first + count, points.count - count};
 }
 
-static inline int64_t meg_last_extent(const meg_grid *grid) { return grid->extent[grid->rank - 1]; }
+static inline int meg_last_of(int rank) {
+    if (rank < 1 || rank > MEG_MAX_GRID_RANK) __builtin_unreachable();
+    return rank - 1;
+}
+
+static inline int64_t meg_last_extent(const meg_grid *grid) {
+    return grid->extent[meg_last_of(grid->rank)];
+}
 
 static inline int64_t meg_last_stride(const meg_grid *grid, int operand) {
-    return grid->operand[operand].stride[grid->rank - 1];
+    return grid->operand[operand].stride[meg_last_of(grid->rank)];
 }
 
 /* How many of some points are in the first one's run of the innermost dimension. */

@@ -319,12 +319,13 @@ static char *fold_along(const meg_reduce_task *task, meg_range terms) {
     stack s;
     panel p;
     stack_begin(&s, task, task->tile.count, terms.count <= block);
-    if (task->r->panel) panel_begin(&p, task);
+    const bool transposed = task->r->panel;
+    if (transposed) panel_begin(&p, task);
     for (; terms.count > 0; terms = meg_range_after(terms, block)) {
         const meg_range some = meg_range_first(terms, block);
         char *line = next_line(&s, 0);
-        meg_fold_rows job = task->r->panel ? start_rows(&p.task, panel_hold(&p, task, some), line)
-                                           : start_rows(task, some, line);
+        meg_fold_rows job = transposed ? start_rows(&p.task, panel_hold(&p, task, some), line)
+                                       : start_rows(task, some, line);
         while (job.x != line)
             job = fold_rows(pass->join, job, pass->lanes, line);
         s.lines[0]++;

@@ -14,7 +14,7 @@ static void convert(const meg_cast_route *route, const char *x, char *y, int64_t
 void meg_reduce_offsets(const meg_grid *grid, int rank, int operand, meg_range points,
                         int64_t *offsets) {
     const int64_t *stride = grid->operand[operand].stride, *extent = grid->extent;
-    const int last = rank - 1;
+    const int last = meg_last_of(rank);
     int64_t index[MEG_MAX_GRID_RANK], offset = 0;
     for (int d = last; d >= 0; d--) {
         const int64_t outer = points.first < extent[d] ? 0 : points.first / extent[d];

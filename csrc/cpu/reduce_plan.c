@@ -126,7 +126,7 @@ static void arrange(const meg_problem *problem, meg_reduction *r) {
     r->reach = greatest_offset(&r->over, 0);
     r->end = is_solid(r) ? greatest_offset(&r->kept, MEG_REDUCE_X) + r->reach + 1 : INT64_MIN;
     r->dense_output = true;
-    for (int64_t d = r->kept.rank - 1, dense = 1; d >= 0; dense *= r->kept.extent[d--])
+    for (int64_t d = meg_last_of(r->kept.rank), dense = 1; d >= 0; dense *= r->kept.extent[d--])
         r->dense_output &= r->kept.operand[MEG_REDUCE_Y].stride[d] == dense;
 }
 
@@ -136,9 +136,8 @@ typedef struct inner {
 } inner;
 
 static inner inner_of(const meg_reduction *r) {
-    const int kept = r->kept.rank - 1, over = r->over.rank - 1;
-    return (inner){r->kept.extent[kept], r->kept.operand[MEG_REDUCE_X].stride[kept],
-                   r->over.extent[over], r->over.operand[0].stride[over]};
+    return (inner){meg_last_extent(&r->kept), meg_last_stride(&r->kept, MEG_REDUCE_X),
+                   meg_last_extent(&r->over), meg_last_stride(&r->over, 0)};
 }
 
 /* Outputs that are a few elements apart can still share a vector, with idle lanes between them. */
