@@ -4,6 +4,7 @@ import math
 import numbers
 import operator
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -69,6 +70,8 @@ def choice(label: str, value: object, choices: Mapping[str, int]) -> int:
 
 
 def dtype(label: str, value: Any) -> int:
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.dtype):
+        value = str(value).removeprefix("torch.")
     try:
         return FROM_NUMPY[np.dtype("" if value is None else value)]  # NumPy reads None as float64
     except KeyError:

@@ -94,12 +94,16 @@ class _Torch(_Allocating):
             raise Error(f"{label} requires a gradient, which would be lost; pass its detach()")
         if array.is_neg():  # its memory holds the values before their negation
             raise Error(f"{label} is negated lazily; pass its resolve_neg()")
+        if array.is_nested:
+            raise Error(f"{label} is a nested tensor; pass its parts, or pad it")
         if array.dtype not in self._codes:
             raise Error(f"{label} has unsupported dtype {array.dtype}", Status.UNSUPPORTED)
         if not (array.is_cpu or (array.is_cuda and self._torch.version.cuda)):
             raise Error(f"{label} is on device {array.device}, not the CPU or an NVIDIA GPU")
         device = CPU if array.is_cpu else (_abi.DEVICE_CUDA, array.get_device())
         layout = Layout(self._codes[array.dtype], array.shape, array.stride(), device)
+        if output:  # so that autograd notices if it had saved the old values
+            self._torch.autograd.graph.increment_version(array)
         return layout, array.data_ptr(), array
 
     def empty(self, like: Any, layout: Layout) -> tuple[Any, int]:

@@ -51,11 +51,14 @@ def _dtype_among(label: str, inputs: tuple[Any, ...], first: int) -> np.dtype[An
 
 def _fitted(label: str, value: float, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
     """A float type may round the value, but not to infinity. Other types must hold it exactly."""
+    integral = dtype.kind in "biu"
+    if integral and isinstance(value, float):
+        raise Error(f"{label} is the float {value!r}, but dtype {dtype} takes only integers")
     try:
         with np.errstate(all="ignore"):
-            if dtype.kind in "biu":
-                number = np.array(value, dtype) if isinstance(value, int) else None
-                if number is not None and int(number) == value:
+            if integral:
+                number = np.array(value, dtype)
+                if int(number) == value:
                     return number
             else:
                 number = np.array(float(value)).astype(dtype)

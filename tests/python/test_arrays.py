@@ -98,6 +98,23 @@ def test_producers_are_read_and_written_in_place(
     assert_same_bits(result, cpu.softmax(x))
 
 
+def test_autograd_notices_a_write(cpu: Handle) -> None:
+    weight, saved = torch.ones(3, requires_grad=True), torch.ones(3)
+    loss = (weight * saved).sum()
+    cpu.elemwise("add", saved, 5, out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        assert cpu.copy(saved, out=torch.zeros(3)).tolist() == [6, 6, 6]
+
+
+def test_a_dtype_may_be_pytorchs(cpu: Handle) -> None:
+    x = torch.ones(2)
+    assert cpu.cast(x, torch.bfloat16).dtype == torch.bfloat16
+    assert cpu.reduce("sum", x, dtype=torch.float64).dtype == torch.float64
+    assert cpu.argsort(x, index_dtype=torch.int32)[1].dtype == torch.int32
+
+
 def test_kinds_can_be_mixed(cpu: Handle, rng: Generator) -> None:
     x, out = normal(rng, (3, 4)), torch.zeros(3, 4)
     assert cpu.softmax_backward(x, Bare(x), out=out) is out
@@ -159,6 +176,7 @@ def test_a_call_keeps_no_operand(cpu: Handle, wrap: Callable[[Any], Any]) -> Non
         (torch.ones(2, dtype=torch.complex64).conj().imag, "resolve_neg()"),
         (torch.ones(2).to_sparse(), "x cannot be shared"),
         (torch.ones(2).to_mkldnn(), "x cannot be shared"),
+        (torch.nested.nested_tensor([torch.ones(2)], layout=torch.jagged), "nested tensor"),
         (torch.ones(2, device="meta"), "x is on device meta"),
     ],
 )

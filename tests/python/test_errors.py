@@ -121,7 +121,7 @@ def test_bad_argument(
         ("elemwise", ("add", X, 1e39), "1e+39, which does not fit dtype float32", INVALID),
         ("elemwise", ("add", X, 10**400), "does not fit", INVALID),
         ("elemwise", ("add", BYTES, 128), "128, which does not fit dtype int8", INVALID),
-        ("elemwise", ("add", 0.5, BYTES), "input 0 is 0.5, which does not fit", INVALID),
+        ("elemwise", ("add", 2.0, BYTES), "input 0 is the float 2.0", INVALID),
         ("elemwise", ("add", BYTES.view(np.uint8), -1), "does not fit", INVALID),
         ("elemwise", ("and", X > 1, 2), "does not fit dtype bool", INVALID),
         ("elemwise", ("lt", X, X), "must be bool", INVALID),
