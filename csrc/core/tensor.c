@@ -240,7 +240,7 @@ meg_status meg_describe(meg_handle *handle, const char *name, meg_dtype dtype, i
                         const int64_t *shape, meg_tensor *tensor) {
     int64_t count, stride = 1;
     MEG_TRY(meg_check_struct(handle, name, tensor));
-    if (!shape && rank > 0) return INVALID("shape is NULL, with rank %d", rank);
+    if (!shape && rank != 0) return INVALID("shape is NULL, with rank %d", rank);
     MEG_TRY(check_shape(handle, name, dtype, rank, shape, &count));
     tensor->dtype = dtype;
     tensor->data = NULL;

@@ -293,7 +293,6 @@ static void panel_begin(panel *p, const meg_reduce_task *task) {
     p->task = *task;
     p->task.r = &p->view;
     p->task.tile.first = 0;
-    p->held = (meg_range){0, 0};
 }
 
 /* Makes the panel hold some terms, and says where they are in it. */
@@ -318,6 +317,7 @@ static char *fold_along(const meg_reduce_task *task, meg_range terms) {
     const int64_t block = fits ? terms.count : room / meg_power_of_two_holding(task->tile.count);
     stack s;
     panel p;
+    p.held = (meg_range){0, 0};
     stack_begin(&s, task, task->tile.count, terms.count <= block);
     const bool transposed = task->r->panel;
     if (transposed) panel_begin(&p, task);

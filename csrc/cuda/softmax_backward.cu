@@ -40,7 +40,7 @@ constexpr int longest_element_sum = 600;
 /* Unaligned rows with gaps between them get a patch each from this many bytes of y, to be moved in
  * packs. bf16 rows of 197: 1.7 against 2.1. */
 constexpr int lone_row_bytes = 384;
-/* Keeps the workspace under 2% of y. */
+/* Keeps the workspace under 2% of y and dy. */
 constexpr int least_split_span = 128;
 /* The partial sums that a block adds, for all of its rows. */
 constexpr int most_partials = 1024;

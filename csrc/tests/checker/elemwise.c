@@ -28,6 +28,7 @@ static void draw(trial *t) {
         s->tier ? mode_at(s->dtype, random_bits(&t->random), s->form == PLAIN ? 1 : 2)
                 : mode_at(s->dtype, (uint64_t)s->serial, 1);
     const meg_mode_info *info = meg_elemwise_info(mode);
+    REQUIRE(info->inputs > 0);
     draw_grid_operands(t, info->inputs + 1);
     t->problem.elemwise.mode = mode;
     t->moves_bits = mode == MEG_ELEMWISE_WHERE;
