@@ -15,8 +15,8 @@ from megbench.contender import Call, Case
 class CpuTimer:
     """The best of many calls, one after another on a warm cache."""
 
-    ROUNDS = 4
-    TURN_SECONDS = 0.03
+    ROUNDS = 10  # on a shared machine, whole turns can be slow
+    TURN_SECONDS = 0.015
 
     @staticmethod
     def summarise(samples: list[float]) -> float:

@@ -102,7 +102,8 @@ static void sort_rows(const meg_argsort_job *job, meg_sort_row row, int64_t coun
 static meg_fit plan_counting(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_rows *rows = &problem->rows;
     const int size = meg_size_of(rows->operand[0].dtype);
-    if (size > 2) return MEG_FIT_NONE;
+    /* Clearing and adding the counters would be nearly all the work of a shorter row. */
+    if (size > 2 || rows->length < keys_of(size) / 256) return MEG_FIT_NONE;
     const int team = meg_argsort_team(handle, rows);
     meg_argsort_plan(handle, rows, team, (size_t)(team * keys_of(size)) * sizeof(uint32_t), plan);
     /* A team has more counters, and one thread adds them up while the others wait. */

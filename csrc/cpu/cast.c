@@ -216,7 +216,7 @@ static meg_fit plan_transpose(const meg_handle *handle, const meg_problem *probl
                               meg_plan *plan) {
     const meg_grid *grid = &problem->grid;
     plan->variant = tasks_for(handle, grid) > 1;
-    return meg_plan_patches(grid, meg_elements_of(grid), plan);
+    return meg_plan_patches(grid, meg_elements_of(grid), COPY_PATCH_WIDTH, plan);
 }
 
 static meg_status run_transpose(meg_handle *handle, const meg_problem *problem,

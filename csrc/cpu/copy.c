@@ -144,10 +144,13 @@ static meg_fit plan_transpose(const meg_handle *handle, const meg_problem *probl
                               meg_plan *plan) {
     const meg_grid *grid = &problem->grid;
     const meg_items items = meg_items_of(grid, COPY_LINE);
-    const meg_fit fit = meg_plan_patches(grid, items, plan);
+    const bool streamed = overflows_caches(handle, grid);
+    const bool crowded = streamed && meg_copy_tasks(handle, grid) >= COPY_CROWD;
+    const meg_fit fit =
+        meg_plan_patches(grid, items, crowded ? COPY_CROWDED_PATCH_WIDTH : COPY_PATCH_WIDTH, plan);
     if (fit == MEG_FIT_NONE) return fit;
     plan->variant = variant_of(handle, grid, items);
-    if (overflows_caches(handle, grid)) plan->variant |= STREAMED;
+    if (streamed) plan->variant |= STREAMED;
     return fit;
 }
 

@@ -32,6 +32,10 @@ enum {
     COPY_SHORTEST_DOUBLING = 512,
     /* In y. Transposing f32 4096 x 1024 takes 1.9 ms at this or half of it, and longer at twice. */
     COPY_PATCH_WIDTH = 256,
+    /* Many tasks that stream are held up by memory, which prefers longer runs: the same transpose
+     * on 16 threads takes 145 µs so, against 190. */
+    COPY_CROWDED_PATCH_WIDTH = 1024,
+    COPY_CROWD = 8,
     COPY_PATCH_BYTES = 16384,
     /* Up to this many items, a patch costs more to set up (50 ns) than to move as runs. */
     COPY_FEW_IN_PATCH = 64,
@@ -116,7 +120,7 @@ static inline int meg_copy_tasks(const meg_handle *handle, const meg_grid *grid)
 }
 
 /* Plans a walk in patches, for an x that is closer packed along another dimension than y is. */
-meg_fit meg_plan_patches(const meg_grid *grid, meg_items items, meg_plan *plan);
+meg_fit meg_plan_patches(const meg_grid *grid, meg_items items, int64_t width, meg_plan *plan);
 
 /* As meg_walk, but each visit is to a patch, and finds its x transposed into dense runs. Each
  * task ends with a fence, so that visits may stream. */

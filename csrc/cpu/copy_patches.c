@@ -8,9 +8,9 @@
 #include <inttypes.h>
 
 /* Slots of the plan. */
-enum { ACROSS, ALONG };
+enum { ACROSS, ALONG, WIDTH };
 
-meg_fit meg_plan_patches(const meg_grid *grid, meg_items items, meg_plan *plan) {
+meg_fit meg_plan_patches(const meg_grid *grid, meg_items items, int64_t width, meg_plan *plan) {
     const int64_t *stride = grid->operand[0].stride;
     const int along = items.rank - 1;
     int across = along;
@@ -19,6 +19,7 @@ meg_fit meg_plan_patches(const meg_grid *grid, meg_items items, meg_plan *plan) 
     if (across == along) return MEG_FIT_NONE;
     plan->param[ACROSS] = across;
     plan->param[ALONG] = along;
+    plan->param[WIDTH] = width;
     return grid->extent[across] * grid->extent[along] > COPY_FEW_IN_PATCH ? MEG_FIT_BEST
                                                                           : MEG_FIT_ABLE;
 }
@@ -118,11 +119,11 @@ static void run_task(void *argument, int32_t task) {
 }
 
 /* Short rows of y stay whole, and where either side is short, the other takes up the room. */
-static void choose_sides(job *j) {
+static void choose_sides(job *j, int64_t usual_bytes) {
     const int64_t width = j->grid->extent[j->along.dimension],
                   height = j->grid->extent[j->across.dimension];
     const int64_t room = COPY_PATCH_BYTES / j->size;
-    const int64_t usual = meg_fills_words(j->size) ? COPY_PATCH_WIDTH / j->size : COPY_PIECE;
+    const int64_t usual = meg_fills_words(j->size) ? usual_bytes / j->size : COPY_PIECE;
     const int64_t wide = meg_max(usual, room / height & -COPY_LINE);
     j->along.side = width <= meg_min(4 * usual, room / COPY_PIECE) ? width : meg_min(wide, width);
     j->across.side = room / j->along.side;
@@ -148,7 +149,7 @@ void meg_walk_patches(meg_handle *handle, const meg_grid *grid, int64_t size, co
              tasks,
              visit,
              context};
-    choose_sides(&j);
+    choose_sides(&j, plan->param[WIDTH]);
     j.along.skew = skew_to_lines(&j);
     j.across.count = meg_ceil_div(grid->extent[across], j.across.side);
     j.along.count = meg_ceil_div(grid->extent[along] + j.along.skew, j.along.side);

@@ -68,6 +68,16 @@ typedef struct meg_reduction {
 /* For a problem that has terms. */
 void meg_reduction_plan(const meg_handle *handle, const meg_problem *problem, meg_reduction *r);
 
+/* How many times the usual block a tile of rows of `terms` may take. Rows that are read in place
+ * and folded twice at once leave a 64th of their size. Memory idles between tiles, so few are
+ * better. */
+static inline int64_t meg_reduce_tile_growth(const meg_reduction *r, int64_t terms) {
+    enum { WIDEST_GROUP = 128, GROWTH = 16 };
+    const meg_fold *direct = r->pass[0].direct;
+    const bool twice = direct && direct->can_twice && terms % WIDEST_GROUP == 0;
+    return twice && r->passes == 1 && r->over.rank == 1 ? GROWTH : 1;
+}
+
 /* One task's memory. `level` has meg_reduce_levels entries, and a panel follows them. */
 typedef struct meg_reduce_scratch {
     _Alignas(64) char staged[MEG_REDUCE_BLOCK_BYTES + MEG_REDUCE_SLACK];

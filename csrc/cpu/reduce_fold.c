@@ -313,7 +313,9 @@ static meg_range panel_hold(panel *p, const meg_reduce_task *task, meg_range ter
 static char *fold_along(const meg_reduce_task *task, meg_range terms) {
     const meg_reduce_pass *pass = task->pass;
     const int64_t room = pass->direct ? MEG_REDUCE_BLOCK_BYTES / pass->size : MEG_REDUCE_STAGED;
-    const bool fits = terms.count <= room && terms.count * task->tile.count <= room;
+    const bool fits =
+        terms.count <= room &&
+        terms.count * task->tile.count <= room * meg_reduce_tile_growth(task->r, terms.count);
     const int64_t block = fits ? terms.count : room / meg_power_of_two_holding(task->tile.count);
     stack s;
     panel p;

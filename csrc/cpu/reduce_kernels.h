@@ -33,8 +33,9 @@ typedef enum meg_fold_kind {
     X(SQUARES, F32)                                                                                \
     X(SQUARES, F64)                                                                                \
     X(SQUARES, I64)                                                                                \
-    X(PRODUCT, F32) X(PRODUCT, F64) X(PRODUCT, I64) X(GREATEST, F32) X(GREATEST, F64)              \
-        X(GREATEST, I32) X(GREATEST, I64)
+    X(PRODUCT, F32)                                                                                \
+    X(PRODUCT, F64)                                                                                \
+    X(PRODUCT, I64) X(GREATEST, F32) X(GREATEST, F64) X(GREATEST, I32) X(GREATEST, I64)
 
 /* Distances here are in elements, but `ahead`, which is how many bytes past each load to prefetch.
  * Kernels write whole vectors in rising order, and so may write past their last result. */

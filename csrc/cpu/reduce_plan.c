@@ -210,6 +210,7 @@ static void tile_along(meg_reduction *r, inner in) {
         first->direct && r->passes == 1 ? MEG_REDUCE_BLOCK_BYTES / first->size : MEG_REDUCE_STAGED;
     r->step = 1;
     r->tile = room / meg_fold_padded(meg_min(r->over.count, room), first->lanes);
+    if (r->over.count <= room) r->tile *= meg_reduce_tile_growth(r, r->over.count);
     if (r->panel || (first->direct && !plain_rows)) r->tile = 1;
     if (!first->direct && !long_runs && r->over.rank > 1)
         r->tile = meg_max(

@@ -108,11 +108,21 @@ static void distant_elements_keep_their_places(meg_handle *h) {
     fixture_release(h);
 }
 
+static void logsumexp_of_more_weights_than_64_bits_hold(meg_handle *h) {
+    meg_tensor x = matrix(h, MEG_DTYPE_F32, 1, 1, (float[]){0}),
+               y = matrix(h, MEG_DTYPE_F32, 1, 1, NULL);
+    x.shape[1] = 40960000;
+    x.strides[1] = 0;
+    y.rank = 0;
+    EXPECT(EXECUTE(meg_reduce, h, MEG_REDUCE_LOGSUMEXP, &x, &y, NULL) == MEG_OK);
+    EXPECT(fabs(*(float *)fetch(h, &y) - log(40960000)) < 52 * 0x1p-23);
+}
+
 int main(void) {
-    static const test tests[] = {TEST(rows_past_two_to_the_31), TEST(rows_past_two_to_the_32),
-                                 TEST(more_weights_than_64_bits_hold),
-                                 TEST(grids_past_two_to_the_32),
-                                 TEST(distant_elements_keep_their_places)};
+    static const test tests[] = {
+        TEST(rows_past_two_to_the_31),        TEST(rows_past_two_to_the_32),
+        TEST(more_weights_than_64_bits_hold), TEST(logsumexp_of_more_weights_than_64_bits_hold),
+        TEST(grids_past_two_to_the_32),       TEST(distant_elements_keep_their_places)};
     subject subjects[MAX_SUBJECTS] = {{"cpu", open_handle(MEG_BACKEND_CPU, MEG_ISA_AUTO, 0)}};
     return run_tests(tests, COUNT_OF(tests), subjects, add_cuda_subjects(subjects, 1));
 }

@@ -70,6 +70,28 @@ static void sums_ignore_the_thread_count(meg_handle *unused) {
     free(ramp);
 }
 
+/* Large transposes take wider patches on more threads than the checker uses. */
+static void many_threads_transpose(meg_handle *unused) {
+    meg_handle *h = open_handle(MEG_BACKEND_CPU, MEG_ISA_AUTO, 9);
+    uint64_t random = 1;
+    for (meg_dtype dtype = MEG_DTYPE_U8; dtype <= MEG_DTYPE_U64; dtype++) {
+        const int64_t size = meg_size_of(dtype), rows = 5003, columns = 2000 / meg_max(size, 1) + 1;
+        char *values = temporary(rows * columns, 8), *expected = temporary(rows * columns, 8);
+        for (int64_t i = 0; i < rows * columns; i++) {
+            const uint64_t bits = random_bits(&random);
+            meg_store_bits((int)size, values + i * size, bits);
+            meg_store_bits((int)size, expected + (i % columns * rows + i / columns) * size, bits);
+        }
+        const meg_tensor y = matrix(h, dtype, columns, rows, NULL);
+        meg_tensor x = matrix(h, dtype, columns, rows, values);
+        x.strides[0] = 1;
+        x.strides[1] = columns;
+        EXPECT(meg_copy(h, &x, &y, NULL, NULL, 0) == MEG_OK && holds(h, &y, expected));
+        fixture_release(h);
+    }
+    meg_handle_destroy(h);
+}
+
 /* A host may run the tasks one by one, in any order. */
 static void backwards(void *most, int32_t count, meg_task_fn task, void *argument) {
     *(int *)most = (int)meg_max(*(int *)most, count);
@@ -93,7 +115,8 @@ static void a_host_pool_is_used(meg_handle *unused) {
 
 int main(void) {
     static const test tests[] = {TEST(each_task_runs_once), TEST(a_forked_child_keeps_working),
-                                 TEST(sums_ignore_the_thread_count), TEST(a_host_pool_is_used)};
+                                 TEST(sums_ignore_the_thread_count), TEST(a_host_pool_is_used),
+                                 TEST(many_threads_transpose)};
     subject cpu = {"cpu", open_handle(MEG_BACKEND_CPU, MEG_ISA_AUTO, THREADS)};
     return run_tests(tests, COUNT_OF(tests), &cpu, 1);
 }
