@@ -6,6 +6,7 @@
  * would take six instructions. Global memory is read once and written once. */
 #include "cuda/argsort.cuh"
 #include "cuda/sort_network.cuh"
+#include "cuda/vector.cuh"
 
 namespace meg::argsort {
 namespace {
@@ -223,8 +224,6 @@ __global__ void __launch_bounds__(Roomy ? roomy_threads : max_threads, Roomy ? r
         store_strided(rows, tiling, tile, elements, source);
 }
 
-int bits_to_count(int64_t count) { return count > 1 ? 64 - __builtin_clzll(count - 1) : 0; }
-
 /* How a problem is cut into blocks. */
 struct Blocks {
     const meg_cuda_context &context;
@@ -234,8 +233,8 @@ struct Blocks {
 
     Blocks(const meg_handle *handle, const meg_rows &all, int thread_items)
         : context(*meg_cuda_context_of(handle)), rows(all), items(thread_items) {
-        tiling.span_bits = bits_to_count(rows.length);
-        tiling.row_bits = int(meg_max(bits_to_count(usual_threads * items) - tiling.span_bits, 0));
+        tiling.span_bits = bits_to_hold(rows.length);
+        tiling.row_bits = int(meg_max(bits_to_hold(usual_threads * items) - tiling.span_bits, 0));
         if (any_lies_across(rows))
             for (int bits = tiling.row_bits + 1; bits <= across_row_bits; bits++)
                 if (fit(bits) && 4 * count(bits) >= 3 * context.multiprocessors)
