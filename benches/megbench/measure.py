@@ -5,7 +5,7 @@ import gc
 import multiprocessing
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any, cast
 
 import torch
@@ -53,7 +53,8 @@ def build_peers(plan: dict[Setting, list[Workload]], skipped: list[str]) -> None
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         pending = pool.map(_attempt, others)
         _attempt(first)  # this process has to load the compiler anyway
-        list(pending)
+        with contextlib.suppress(BrokenExecutor):  # a peer that crashes fails only its own row
+            list(pending)
 
 
 @contextlib.contextmanager

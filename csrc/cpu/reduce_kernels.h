@@ -24,18 +24,13 @@ typedef enum meg_fold_kind {
 } meg_fold_kind;
 
 /* X(kind, dtype that it reads). Results are of that dtype, or of f32 for f16 and bf16. */
-#define MEG_FOLDS(X)                                                                               \
-    X(SUM, F32)                                                                                    \
-    X(SUM, F16)                                                                                    \
-    X(SUM, BF16)                                                                                   \
-    X(SUM, F64)                                                                                    \
-    X(SUM, I64)                                                                                    \
-    X(SQUARES, F32)                                                                                \
-    X(SQUARES, F64)                                                                                \
-    X(SQUARES, I64)                                                                                \
-    X(PRODUCT, F32)                                                                                \
-    X(PRODUCT, F64)                                                                                \
-    X(PRODUCT, I64) X(GREATEST, F32) X(GREATEST, F64) X(GREATEST, I32) X(GREATEST, I64)
+/* clang-format off */
+#define MEG_FOLDS(X) \
+    X(SUM, F32) X(SUM, F16) X(SUM, BF16) X(SUM, F64) X(SUM, I64) \
+    X(SQUARES, F32) X(SQUARES, F64) X(SQUARES, I64) \
+    X(PRODUCT, F32) X(PRODUCT, F64) X(PRODUCT, I64) \
+    X(GREATEST, F32) X(GREATEST, F64) X(GREATEST, I32) X(GREATEST, I64)
+/* clang-format on */
 
 /* Distances here are in elements, but `ahead`, which is how many bytes past each load to prefetch.
  * Kernels write whole vectors in rising order, and so may write past their last result. */

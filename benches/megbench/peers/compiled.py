@@ -41,8 +41,10 @@ def _bind(function: Function, case: Case) -> Call:
     if _latest != [case.workload, case.setting]:
         _latest[:] = case.workload, case.setting
         torch.compiler.reset()
-    # Unless it is a setting, the cache ignores the thread count that a kernel was generated for.
+    # Unless they are settings, the cache ignores the threads and vectors that a kernel is made for.
     settings = _SETTINGS | {"cpp.threads": case.setting.threads}
+    if case.setting.avx2:
+        settings["cpp.simdlen"] = 256
     compiled = torch.compile(function, dynamic=False, fullgraph=True, options=settings)
     options = case.workload.options
     with warnings.catch_warnings(action="ignore"):  # Inductor's remarks on its own choices
