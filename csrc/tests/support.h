@@ -35,6 +35,7 @@ static inline uint64_t random_bits(uint64_t *state) {
 }
 
 static inline int64_t random_below(uint64_t *state, int64_t end) {
+    REQUIRE(end > 0);
     return (int64_t)(random_bits(state) % (uint64_t)end);
 }
 
