@@ -4,6 +4,7 @@ import contextlib
 import gc
 import multiprocessing
 import os
+import random
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any, cast
@@ -106,9 +107,12 @@ def _contest(timers: dict[str, Timer], groups: list[list[str]], rounds: int) -> 
         for name in group:
             if min(samples[name]) >= HOPELESS * fastest:
                 del running[name]
+    # A shared last-level cache takes several turns to admit the input, so in a fixed order the
+    # first contender would warm it for the others.
+    order = random.Random(0)
     for _ in range(rounds - 1):
-        for name, timer in running.items():
-            samples[name] += timer.turn()
+        for name in order.sample(list(running), len(running)):
+            samples[name] += running[name].turn()
     return {name: timers[name].summarise(seconds) for name, seconds in samples.items()}
 
 
