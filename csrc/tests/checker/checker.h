@@ -212,10 +212,10 @@ typedef struct shape_list {
     size_t too_large; /* thresholds left out */
 } shape_list;
 
-/* The shapes on both sides of each size at which a tier's plan changes, then `extra` random ones.
- */
+/* The shapes on both sides of each size at which a tier's plan changes, along one line of shapes in
+ * `scan_every`, and then `extra` random ones. */
 shape_list find_shapes(const checked_op *op, const subject *subjects, int subject_count,
-                       int64_t max_elements, int extra, uint64_t seed);
+                       int64_t max_elements, int64_t scan_every, int extra, uint64_t seed);
 
 typedef struct bench {
     const subject *subjects;

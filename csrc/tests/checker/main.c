@@ -13,6 +13,7 @@ static const char usage[] =
     "  --random N         random shapes for each operator, beside the thresholds (default 400)\n"
     "  --max-elements N   leave out larger shapes (default 2500000)\n"
     "  --each N           about N thresholds for each tier (default: all)\n"
+    "  --scan-every N     look for thresholds along one line of shapes in N (default 1)\n"
     "  --shards N --shard I   run every Nth trial, from the Ith, to use several processes\n"
     "  --trial N          replay one trial; keep the other options as they were\n"
     "  --graph            capture every CUDA call in a graph (default: one in four)\n"
@@ -23,7 +24,7 @@ enum { MOST_FAILURES = 12, SMALL_SHAPE = 1 << 12, SMALL_REPEATS = 2 };
 
 typedef struct settings {
     const char *op, *on;
-    int64_t seed, random, max_elements, shards, shard, trial, each;
+    int64_t seed, random, max_elements, shards, shard, trial, each, scan_every;
     bool list;
 } settings;
 
@@ -35,31 +36,40 @@ static int64_t number(const char *text) {
 }
 
 static void parse(int argc, char **argv, settings *s, bench *b) {
-    static const struct option options[] = {{"op", 1, NULL, 0},       {"on", 1, NULL, 1},
-                                            {"tier", 1, NULL, 2},     {"seed", 1, NULL, 3},
-                                            {"random", 1, NULL, 4},   {"max-elements", 1, NULL, 5},
-                                            {"shards", 1, NULL, 6},   {"shard", 1, NULL, 7},
-                                            {"trial", 1, NULL, 8},    {"each", 1, NULL, 9},
-                                            {"graph", 0, NULL, 10},   {"tight", 0, NULL, 11},
-                                            {"verbose", 0, NULL, 12}, {"list", 0, NULL, 13},
-                                            {"help", 0, NULL, 'h'},   {0}};
+    static const struct option options[] = {{"op", 1, NULL, 0},
+                                            {"on", 1, NULL, 1},
+                                            {"tier", 1, NULL, 2},
+                                            {"seed", 1, NULL, 3},
+                                            {"random", 1, NULL, 4},
+                                            {"max-elements", 1, NULL, 5},
+                                            {"shards", 1, NULL, 6},
+                                            {"shard", 1, NULL, 7},
+                                            {"trial", 1, NULL, 8},
+                                            {"each", 1, NULL, 9},
+                                            {"scan-every", 1, NULL, 10},
+                                            {"graph", 0, NULL, 11},
+                                            {"tight", 0, NULL, 12},
+                                            {"verbose", 0, NULL, 13},
+                                            {"list", 0, NULL, 14},
+                                            {"help", 0, NULL, 'h'},
+                                            {0}};
     const char **texts[] = {&s->op, &s->on, &b->only_tier};
     int64_t *numbers[] = {&s->seed,  &s->random, &s->max_elements, &s->shards,
-                          &s->shard, &s->trial,  &s->each};
+                          &s->shard, &s->trial,  &s->each,         &s->scan_every};
     bool *flags[] = {&b->always_capture, &b->tight, &b->verbose, &s->list};
     for (int which; (which = getopt_long(argc, argv, "", options, NULL)) >= 0;) {
         if (which < 3) {
             *texts[which] = optarg;
-        } else if (which < 10) {
+        } else if (which < 11) {
             *numbers[which - 3] = number(optarg);
-        } else if (which < 14) {
-            *flags[which - 10] = true;
+        } else if (which < 15) {
+            *flags[which - 11] = true;
         } else {
             printf("%s", usage);
             exit(which != 'h');
         }
     }
-    REQUIRE(optind == argc && s->shard < s->shards && s->max_elements > 0);
+    REQUIRE(optind == argc && s->shard < s->shards && s->max_elements > 0 && s->scan_every > 0);
 }
 
 static int open_subjects(const char *on, subject *subjects) {
@@ -107,7 +117,7 @@ static bool thinned_out(const shape_list *shapes, const shape *at, int64_t each)
 static int64_t check(bench *b, const checked_op *op, const settings *s) {
     int64_t runs[MAX_TIERS][MAX_SUBJECTS] = {0}, number = -1;
     const shape_list shapes = find_shapes(op, b->subjects, b->subject_count, s->max_elements,
-                                          (int)s->random, (uint64_t)s->seed);
+                                          s->scan_every, (int)s->random, (uint64_t)s->seed);
     for (const shape *at = shapes.items; at < shapes.items + shapes.count; at++) {
         const bool small = at->tier && !s->each && shape_elements(at) <= SMALL_SHAPE;
         const int repeats = small ? SMALL_REPEATS : !thinned_out(&shapes, at, s->each);
@@ -134,7 +144,12 @@ static int64_t check(bench *b, const checked_op *op, const settings *s) {
 int main(int argc, char **argv) {
 #define ADDRESS(id, name) &checked_##name,
     static const checked_op *const ops[] = {&checked_softmax_masked, MEG_OPS(ADDRESS)};
-    settings s = {.seed = 1, .random = 400, .max_elements = 2500000, .shards = 1, .trial = -1};
+    settings s = {.seed = 1,
+                  .random = 400,
+                  .max_elements = 2500000,
+                  .shards = 1,
+                  .trial = -1,
+                  .scan_every = 1};
     subject subjects[MAX_SUBJECTS];
     bench b = {.subjects = subjects};
     parse(argc, argv, &s, &b);

@@ -24,6 +24,8 @@ typedef struct sweep {
     int64_t unit; /* lengths that 16 divides may take other kernels, with thresholds of their own */
     edge *edges;
     size_t count;
+    int64_t scan_every;
+    uint64_t random; /* picks the lines to scan */
 } sweep;
 
 static shape shape_at(const sweep *s, int64_t position) {
@@ -115,7 +117,7 @@ static void scan_tier(sweep *s) {
             if (s->shape.extent[d] == 0) s->dimension = d;
         }
         for (s->unit = 1; s->unit <= 16; s->unit *= 16)
-            scan(s);
+            if (one_in(&s->random, s->scan_every)) scan(s);
     }
 }
 
@@ -160,7 +162,7 @@ static bool width_seen(int kinds, uint64_t start, uint64_t position) {
 }
 
 shape_list find_shapes(const checked_op *op, const subject *subjects, int subject_count,
-                       int64_t max_elements, int extra, uint64_t seed) {
+                       int64_t max_elements, int64_t scan_every, int extra, uint64_t seed) {
     uint64_t dtype_count = 1;
     while (dtype_at(op->kinds, dtype_count) != dtype_at(op->kinds, 0))
         dtype_count++;
@@ -169,7 +171,11 @@ shape_list find_shapes(const checked_op *op, const subject *subjects, int subjec
 
     shape_list list = {allocate((int64_t)2 * MAX_EDGES * subject_count + extra, sizeof(shape)), 0,
                        0};
-    sweep s = {.op = op, .shape.extent[PLANES] = 1, .edges = allocate(MAX_EDGES, sizeof(edge))};
+    sweep s = {.op = op,
+               .shape.extent[PLANES] = 1,
+               .edges = allocate(MAX_EDGES, sizeof(edge)),
+               .scan_every = scan_every,
+               .random = seed};
     for (int i = 0; i < subject_count; i++) {
         s.handle = subjects[i].handle;
         for (const meg_tier *const *tier = tiers_of(s.handle, op->op); *tier; tier++) {
