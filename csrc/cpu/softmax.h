@@ -54,6 +54,11 @@ static inline int64_t meg_softmax_streamed_floats(int64_t length) {
     return 2 * meg_softmax_streamed_pitch(length) + MEG_CHUNK_LINE;
 }
 
+/* Whether rows at these pitches in x and y suit kernels/softmax_packed.h. */
+static inline bool meg_softmax_packs(int64_t length, int64_t x, int64_t y, int64_t lanes) {
+    return length > 1 && length <= lanes && !(length & (length - 1)) && x == length && y == length;
+}
+
 /* Matrices of `length` lines, as they lie in operands of one dtype. Each column is a row of the
  * problem, and neighbouring ones are adjacent. */
 typedef struct meg_softmax_slabs {

@@ -6,8 +6,8 @@
  *   slabs    no staging, for softmax with no mask on a narrow inner dimension, for its gradient on
  *            any, and for both on long 16-bit rows
  *   panels   no staging, for softmax with no mask on a long inner dimension in f32
- *   columns  vectors across staged rows: other inner axes, and short rows, which are transposed
- *   split    a few long rows, of which each task takes a part
+ *   columns  vectors across staged rows: other inner axes, and most short rows, which are
+ * transposed split    a few long rows, of which each task takes a part
  */
 #include "cpu/softmax.h"
 
@@ -93,7 +93,8 @@ enum {
     STREAM = 64,
     LONG = 128,
     PREVIEWED = 256,
-    PANELS = 512
+    PANELS = 512,
+    PACKED = 1024
 };
 
 static bool is_forward(const meg_rows *rows) { return rows->operands == 2; }
@@ -124,6 +125,15 @@ static bool prefers_across(const meg_rows *rows) {
         if (stride != 0 && llabs(stride) < llabs(rows->operand[i].step)) return true;
     }
     return false;
+}
+
+/* Short rows that are faster where they lie than transposed. */
+static bool is_packed(const meg_handle *handle, const meg_problem *problem) {
+    const meg_rows *rows = &problem->rows;
+    return problem->op == MEG_OP_SOFTMAX && !is_previewed(problem) && is_f32(rows) &&
+           meg_rows_dense(rows) &&
+           meg_softmax_packs(rows->length, rows->length, rows->length,
+                             meg_cpu_kernels_of(handle)->softmax->move->lanes);
 }
 
 /* ---- Chunks ---- */
@@ -344,8 +354,9 @@ meg_fit meg_softmax_plan_rows(const meg_handle *handle, const meg_problem *probl
     }
     if (is_forward(rows) && rows->length >= MEG_SOFTMAX_LONG_ROW) plan->variant |= LONG;
     if (streams_along(problem, plan)) plan->variant |= STREAM;
-    return settle_tasks(handle, problem, !prefers_across(rows) && !prefers_slabs(problem, plan),
-                        plan);
+    if (is_packed(handle, problem)) plan->variant |= PACKED;
+    const bool along = (plan->variant & PACKED) || !prefers_across(rows);
+    return settle_tasks(handle, problem, along && !prefers_slabs(problem, plan), plan);
 }
 
 /* It comes after the tier of rows, which gives way to it. */

@@ -5,6 +5,7 @@
 #include "cpu/kernels/move.h"
 #include "cpu/kernels/softmax_across.h"
 #include "cpu/kernels/softmax_along.h"
+#include "cpu/kernels/softmax_packed.h"
 #include "cpu/kernels/softmax_panels.h"
 #include "cpu/kernels/softmax_quads.h"
 #include "cpu/kernels/softmax_slabs.h"
@@ -17,6 +18,11 @@ static void rows_whole(const meg_softmax_block *block) {
             streamed_whole(block);
         else
             along_whole(block, 0);
+        return;
+    }
+    if (block->rows >= QUAD &&
+        meg_softmax_packs(block->length, block->operand[0].pitch, block->operand[1].pitch, LANES)) {
+        packed_whole(block);
         return;
     }
     const int64_t rows = block->rows & -QUAD;
