@@ -41,7 +41,7 @@ target_compile_options(meg_settings INTERFACE
   "$<$<COMPILE_LANGUAGE:C>:${c_flags}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.c ops/*.c naive/*.c cpu/*.c)
-list(APPEND sources cpu/isa/portable.c)
+set(isas portable)
 
 # The compiler knows its target even where no toolchain file names it.
 include(CheckSymbolExists)
@@ -50,13 +50,20 @@ check_symbol_exists(__aarch64__ "" MEG_AARCH64)
 if(MEG_X86_64)
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-  foreach(isa avx2 avx512)
-    list(PREPEND sources cpu/isa/${isa}.c)
-    set_source_files_properties(cpu/isa/${isa}.c PROPERTIES COMPILE_OPTIONS "${${isa}_flags}")
-  endforeach()
+  list(APPEND isas avx2 avx512)
 elseif(MEG_AARCH64)
-  list(PREPEND sources cpu/isa/neon.c)
+  list(APPEND isas neon)
 endif()
+
+# The kernels take most of the build, so they start first. GCC's split and versioned copies of
+# their loops add an eighth to the code, and no speed.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  set(kernel_flags -fno-split-loops -fno-version-loops-for-strides)
+endif()
+foreach(isa ${isas})
+  list(PREPEND sources cpu/isa/${isa}.c)
+  set_property(SOURCE cpu/isa/${isa}.c PROPERTY COMPILE_OPTIONS ${kernel_flags} ${${isa}_flags})
+endforeach()
 
 set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 if(MEG_CUDA OR MEG_CUDNN)

@@ -15,7 +15,8 @@
 #pragma clang diagnostic ignored "-Wpass-failed" /* loops that call the C library stay scalar */
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
-#define INDEPENDENT _Pragma("GCC ivdep")
+/* Unrolling the remainders of these loops would add a third to the time that they take to build. */
+#define INDEPENDENT _Pragma("GCC ivdep") NOT_UNROLLED
 #endif
 
 /* The common modes that are so cheap that overheads show. They get an unrolled loop, and their own
