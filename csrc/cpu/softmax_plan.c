@@ -55,6 +55,9 @@ enum {
     /* The least elements in a slab of softmax: 100 x 2 takes 1.2 ns an element against 1.7 staged.
      */
     SLAB_ELEMENTS = 120,
+    /* And of its gradient. On Skylake, 3 x 4 takes 7.5 ns an element against 4.0 staged, and 8 x 4
+     * takes 3.2 against 4.2. */
+    SLAB_BACKWARD_ELEMENTS = 32,
     /* The shortest 16-bit row that the gradient takes as a slab. */
     SLAB_BACKWARD_LENGTH = 129,
     /* The gradient's panels have about this many elements, which stay in the second-level cache. */
@@ -194,6 +197,15 @@ static int64_t whole_columns(const meg_rows *rows, const meg_plan *plan) {
         transposed ? meg_max(TRANSPOSED_FLOATS / rows->length, MEG_CHUNK_LINE) : MEG_SOFTMAX_BAND;
     width = meg_min(meg_min(width, MEG_SOFTMAX_BAND), room / rows->length) & -MEG_CHUNK_LINE;
     return meg_chunk_pitch(width) * rows->length <= room ? width : width - MEG_CHUNK_LINE;
+}
+
+/* Columns that are staged in parts are moved once for each pass, which is slow if only a few lie
+ * side by side. On Skylake, masked 4096 x 3 takes 20 ns an element so, and 4 along rows. Without a
+ * mask, these are slabs. */
+static bool columns_are_sparse(const meg_problem *problem, const meg_plan *plan) {
+    const meg_rows *rows = &problem->rows;
+    return is_previewed(problem) && rows->extent[rows->rank - 1] < MEG_CHUNK_LINE &&
+           whole_columns(rows, plan) == 0;
 }
 
 static void chunk_across(const meg_rows *rows, bool split, meg_plan *plan) {
@@ -355,7 +367,8 @@ meg_fit meg_softmax_plan_rows(const meg_handle *handle, const meg_problem *probl
     if (is_forward(rows) && rows->length >= MEG_SOFTMAX_LONG_ROW) plan->variant |= LONG;
     if (streams_along(problem, plan)) plan->variant |= STREAM;
     if (is_packed(handle, problem)) plan->variant |= PACKED;
-    const bool along = (plan->variant & PACKED) || !prefers_across(rows);
+    const bool along =
+        (plan->variant & PACKED) || !prefers_across(rows) || columns_are_sparse(problem, plan);
     return settle_tasks(handle, problem, along && !prefers_slabs(problem, plan), plan);
 }
 
@@ -373,8 +386,8 @@ meg_fit meg_softmax_plan_slabs(const meg_handle *handle, const meg_problem *prob
     plan->param[MEG_SLABS_PANEL] = panel;
     plan->variant =
         (width > 1 ? ACROSS : 0) | (panel < width ? PANELS : 0) | (tasks > 1 ? THREADS : 0);
-    const bool preferred = width == 1 ? !prefers_across(rows)
-                                      : !is_forward(rows) || rows->length * width >= SLAB_ELEMENTS;
+    const int64_t least = is_forward(rows) ? SLAB_ELEMENTS : SLAB_BACKWARD_ELEMENTS;
+    const bool preferred = width == 1 ? !prefers_across(rows) : rows->length * width >= least;
     return preferred && !split_is_faster(handle, problem, tasks, panel) ? MEG_FIT_BEST
                                                                         : MEG_FIT_ABLE;
 }

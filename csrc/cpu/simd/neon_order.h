@@ -29,14 +29,7 @@ MEG_INLINE ord_vec ord_swap(ord_vec v, int bits) {
     return bits & 2 ? vextq_u32(v, v, 2) : v;
 }
 
-MEG_INLINE void ord_transpose(ord_vec *v) {
-    const ord_vec a = vzip1q_u32(v[0], v[2]), b = vzip2q_u32(v[0], v[2]);
-    const ord_vec c = vzip1q_u32(v[1], v[3]), d = vzip2q_u32(v[1], v[3]);
-    v[0] = vzip1q_u32(a, c);
-    v[1] = vzip2q_u32(a, c);
-    v[2] = vzip1q_u32(b, d);
-    v[3] = vzip2q_u32(b, d);
-}
+MEG_INLINE void ord_transpose(ord_vec *v) { vf_transpose_quads((vf32 *)v); }
 
 MEG_INLINE uint32_t ord_below(ord_vec a, ord_vec b) {
     const ord_vec bits = {1, 2, 4, 8};
