@@ -56,7 +56,8 @@ MEG_INLINE meg_sample_rules meg_sample_rules_from(const meg_rows *rows, const me
                   meg_min_p_valid(own.min_p) && uniform >= 0 && uniform < 1 &&
                   (own.top_k >= 0 || side[MEG_SIDE_TOP_K].dtype == MEG_DTYPE_U64);
     rules.greedy = (float)own.temperature == 0;
-    rules.coldness = fminf(1.0f / fabsf((float)own.temperature), FLT_MAX);
+    const float inverse = 1.0f / fabsf((float)own.temperature);
+    rules.coldness = inverse < FLT_MAX ? inverse : FLT_MAX; /* fminf is a call on x86 */
     rules.top_p = (float)own.top_p;
     rules.least_weight = (float)own.min_p * MEG_WEIGHT_UNIT;
     rules.top_k = own.top_k > 0 ? meg_min(own.top_k, rows->length) : rows->length;
