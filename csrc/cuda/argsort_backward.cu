@@ -45,41 +45,42 @@ enum { operand_dy, operand_indices, operand_dx };
 /* Calls place(row, offset of the row in dx, position, index - begin, value) for the entries of a
  * patch whose indices lie in [begin, begin + span). */
 template <typename T, typename Index, typename Place>
-__device__ __forceinline__ void for_own_entries(const PatchGrid &grid, const Patch &patch,
-                                                int64_t begin, int64_t span, int *fault,
-                                                Place place) {
+__device__ __forceinline__ void for_own_entries(const PatchGrid &grid, const PatchCut &cut,
+                                                const Patch &patch, int64_t begin, int64_t span,
+                                                int *fault, Place place) {
     using Unsigned = std::make_unsigned_t<Index>;
     constexpr int batch = 8; /* entries in flight */
     /* Unsigned comparisons then refuse negative indices too. */
-
     const uint64_t end =
         std::min<uint64_t>(grid.rows.length, uint64_t{std::numeric_limits<Index>::max()} + 1);
     const Unsigned kept = uint64_t(begin) < end ? std::min<uint64_t>(span, end - begin) : 0;
     const int64_t dy_step = grid.rows.operand[operand_dy].step;
     const int64_t index_step = grid.rows.operand[operand_indices].step;
     bool faulty = false;
-    for_own_rows<1>(grid, patch, [&](int row, const int64_t *offset, int position, int stride) {
-        const T *dy = grid.data<T>(operand_dy) + offset[operand_dy] + position * dy_step;
-        const Index *indices =
-            grid.data<Index>(operand_indices) + offset[operand_indices] + position * index_step;
+    for_own_rows<1>(
+        grid, cut, patch, [&](int row, const int64_t *offset, int position, int stride) {
+            const T *dy = grid.data<T>(operand_dy) + offset[operand_dy] + position * dy_step;
+            const Index *indices =
+                grid.data<Index>(operand_indices) + offset[operand_indices] + position * index_step;
 #pragma unroll 1
-        for (; position < patch.positions; position += batch * stride) {
-            Unsigned index[batch];
-            T value[batch] = {};
+            for (; position < patch.positions; position += batch * stride) {
+                Unsigned index[batch];
+                T value[batch] = {};
 #pragma unroll
-            for (int i = 0; i < batch;
-                 i++, dy += stride * dy_step, indices += stride * index_step) {
-                index[i] = Unsigned(-1);
-                if (position + i * stride < patch.positions) index[i] = *indices, value[i] = *dy;
-            }
+                for (int i = 0; i < batch;
+                     i++, dy += stride * dy_step, indices += stride * index_step) {
+                    index[i] = Unsigned(-1);
+                    if (position + i * stride < patch.positions)
+                        index[i] = *indices, value[i] = *dy;
+                }
 #pragma unroll
-            for (int i = 0; i < batch; i++) {
-                faulty |= Unsigned(index[i] + 1) > Unsigned(end);
-                if (const Unsigned target = index[i] - Unsigned(begin); target < kept)
-                    place(row, offset[operand_dx], position + i * stride, target, value[i]);
+                for (int i = 0; i < batch; i++) {
+                    faulty |= Unsigned(index[i] + 1) > Unsigned(end);
+                    if (const Unsigned target = index[i] - Unsigned(begin); target < kept)
+                        place(row, offset[operand_dx], position + i * stride, target, value[i]);
+                }
             }
-        }
-    });
+        });
     if (faulty) *fault = 1;
 }
 
@@ -87,8 +88,8 @@ __device__ __forceinline__ void for_own_entries(const PatchGrid &grid, const Pat
  * follow each other in dy and the indices, so they are read as one. */
 template <typename T, typename Index, Access access>
 __global__ void __launch_bounds__(most_threads)
-    scatter_shared(const __grid_constant__ PatchGrid input,
-                   const __grid_constant__ PatchGrid output, bool joined, int *fault) {
+    scatter_shared(const __grid_constant__ PatchCut input, const __grid_constant__ PatchGrid output,
+                   bool joined, int *fault) {
     extern __shared__ __align__(line_bytes) char shared[];
     T *const staged = reinterpret_cast<T *>(shared);
     const Patch patch = output.patch(blockIdx.x);
@@ -100,7 +101,7 @@ __global__ void __launch_bounds__(most_threads)
     const int k = int(input.length);
     const Patch entries{patch.first_row, 0, 0, joined ? 1 : patch.rows,
                         joined ? patch.rows * k : k};
-    for_own_entries<T, Index>(input, entries, patch.first_position, patch.positions, fault,
+    for_own_entries<T, Index>(output, input, entries, patch.first_position, patch.positions, fault,
                               [&](int row, int64_t, int position, int target, T value) {
                                   staged[output.slot(row + input.span.quotient(position), target)] =
                                       value;
@@ -118,7 +119,7 @@ __global__ void __launch_bounds__(scatter_threads)
     const Patch patch = input.patch(blockIdx.x);
     const int64_t step = input.rows.operand[operand_dx].step, begin = blockIdx.y * window;
     T *const dx = input.data<T>(operand_dx) + (begin - patch.first_position) * step;
-    for_own_entries<T, Index>(input, patch, begin, window, fault,
+    for_own_entries<T, Index>(input, input, patch, begin, window, fault,
                               [&](int, int64_t offset, int, int64_t target, T value) {
                                   dx[offset + target * step] = value;
                               });
@@ -181,8 +182,8 @@ meg_status launch_shared(meg_handle *handle, const meg_rows &rows, const Patchin
     const bool joined = reads_joined(rows, output, k);
     const int span = int(meg_max(k, 1));
     const Patching input(rows, span, output.across, joined ? 0 : output.row_bits, span);
-    const PatchGrid from(rows, k, input, threads),
-        to(rows, rows.length, output, threads, output.access_now(rows, operand_dx));
+    const PatchCut from(rows, k, input, threads);
+    const PatchGrid to(rows, rows.length, output, threads, output.access_now(rows, operand_dx));
     const Launch shape{output.blocks(), unsigned(threads),
                        size_t(output.shared_bytes(element_bytes(rows)))};
     return with_types(rows, [&](auto element, auto index) {

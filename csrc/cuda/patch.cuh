@@ -109,9 +109,8 @@ struct Patch {
     int piece, rows, positions;
 };
 
-/* A Patching as a kernel needs it. It is large: pass it as a __grid_constant__. */
-struct PatchGrid {
-    meg_rows rows;
+/* A Patching as a kernel needs it. */
+struct PatchCut {
     int64_t length;
     Access access;
     bool across;
@@ -122,11 +121,10 @@ struct PatchGrid {
     Divisor span, minor;
 
     /* `threads` is a power of two. */
-    PatchGrid(const meg_rows &rows, int64_t length, const Patching &patching, int threads,
-              Access access = Access::elements, bool pieces_adjacent = true)
-        : rows(rows), length(length), access(access), across(patching.across),
-          pieces_adjacent(pieces_adjacent), row_bits(patching.row_bits),
-          row_pitch(across ? 1 : patching.span),
+    PatchCut(const meg_rows &rows, int64_t length, const Patching &patching, int threads,
+             Access access = Access::elements, bool pieces_adjacent = true)
+        : length(length), access(access), across(patching.across), pieces_adjacent(pieces_adjacent),
+          row_bits(patching.row_bits), row_pitch(across ? 1 : patching.span),
           position_pitch(across ? (1 << row_bits) + patching.padding : 1), span(patching.span),
           minor(pieces_adjacent ? patching.pieces : patching.groups) {
         const int size = meg_size_of(rows.operand[output_operand].dtype);
@@ -139,6 +137,14 @@ struct PatchGrid {
                            : std::max(along_bits - item_bits, thread_bits - row_bits);
         lane_bits = std::clamp(lane_bits, 0, thread_bits);
     }
+};
+
+/* A cut, with its rows. It is large: pass it as a __grid_constant__. */
+struct PatchGrid : PatchCut {
+    meg_rows rows;
+
+    template <typename... Cut>
+    explicit PatchGrid(const meg_rows &rows, Cut... cut) : PatchCut(rows, cut...), rows(rows) {}
 
     __device__ Patch patch(uint32_t block) const {
         const uint32_t high = minor.quotient(block), low = block - high * minor.value;
@@ -181,24 +187,31 @@ struct PatchGrid {
 };
 
 /* Shares a patch's items of N elements among the block. Calls body(row, offsets, position, stride)
- * for each row of this thread, which then takes that position and every stride-th after it. */
+ * for each row of this thread, which then takes that position and every stride-th after it.
+ * `cut` may be another cut of the grid's rows. */
 template <int N, typename Body>
-__device__ __forceinline__ void for_own_rows(const PatchGrid &grid, const Patch &patch, Body body) {
-    const int lane = (threadIdx.x & ((1 << grid.lane_bits) - 1)) * N, lanes = N << grid.lane_bits;
-    const int team = threadIdx.x >> grid.lane_bits, teams = blockDim.x >> grid.lane_bits;
-    const int advance = grid.across ? lanes : teams;
+__device__ __forceinline__ void for_own_rows(const PatchGrid &grid, const PatchCut &cut,
+                                             const Patch &patch, Body body) {
+    const int lane = (threadIdx.x & ((1 << cut.lane_bits) - 1)) * N, lanes = N << cut.lane_bits;
+    const int team = threadIdx.x >> cut.lane_bits, teams = blockDim.x >> cut.lane_bits;
+    const int advance = cut.across ? lanes : teams;
     int64_t offset[MEG_MAX_OPERANDS];
     int even_rows = 0;
 #pragma unroll 1
-    for (int row = grid.across ? lane : team; row < patch.rows; row += advance) {
+    for (int row = cut.across ? lane : team; row < patch.rows; row += advance) {
         /* Locating a row takes divisions, which would outweigh a short one. */
         if ((even_rows -= advance) > 0)
             for (int i = 0; i < MEG_MAX_OPERANDS; i++)
                 offset[i] += advance * grid.rows.operand[i].stride[grid.rows.rank - 1];
         else
             even_rows = grid.locate(patch, row, offset);
-        body(row, offset, grid.across ? team : lane, grid.across ? teams : lanes);
+        body(row, offset, cut.across ? team : lane, cut.across ? teams : lanes);
     }
+}
+
+template <int N, typename Body>
+__device__ __forceinline__ void for_own_rows(const PatchGrid &grid, const Patch &patch, Body body) {
+    for_own_rows<N>(grid, grid, patch, body);
 }
 
 /* Calls `body` with `access`, which is not `strips`, as a constant. */

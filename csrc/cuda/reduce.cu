@@ -163,7 +163,10 @@ meg_fit plan(const meg_handle *handle, const meg_problem *problem, meg_plan *pla
     const Job job(*problem);
     const FirstPass aligned(handle, job, Chosen, true);
     const Team &team = aligned.team;
-    const int64_t pieces = meg_max(team.pieces, FirstPass(handle, job, Chosen, false).team.pieces);
+    const int64_t pieces =
+        aligned.access == Access::packed
+            ? meg_max(team.pieces, FirstPass(handle, job, Chosen, false).team.pieces)
+            : team.pieces;
     if (pieces > 1) {
         const int size = meg_size_of(job.piece_dtype());
         plan->offset[PIECES] = meg_plan_reserve(plan, job.y_at.count, pieces * size);

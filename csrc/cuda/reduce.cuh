@@ -41,23 +41,28 @@ struct LongDivisor {
  * before, and a `jump` further for each dimension that wraps there. */
 struct Path {
     int64_t count, step;
-    int wraps;
+    /* Innermost first. Each extent is held as the parts of a Divisor, if `near`, or else of a
+     * LongDivisor, because each byte of a kernel's parameters adds about 1 ns to its launch. */
+    int64_t jump[MEG_MAX_RANK - 1];
+    uint64_t multiplier[MEG_MAX_RANK - 1];
+    uint8_t shift[MEG_MAX_RANK - 1];
     bool near; /* whether every number and offset fits 32 bits */
-    struct Wrap {
-        union { /* each byte of a kernel's parameters adds about 1 ns to its launch */
-            Divisor extent;
-            LongDivisor long_extent;
-        };
-        int64_t jump;
-    } wrap[MEG_MAX_RANK - 1]; /* innermost first */
+    int wraps;
+
+    template <typename Extent>
+    void add_wrap(const Extent &extent, int64_t bytes) {
+        multiplier[wraps] = extent.multiplier;
+        shift[wraps] = uint8_t(extent.shift);
+        jump[wraps++] = bytes;
+    }
 
     /* The offsets of N points, `apart` from each other. Those past the last are meaningless. */
     template <int N>
     __device__ __forceinline__ void offsets(int64_t first, int apart, int64_t (&offset)[N]) const {
         if (near)
-            offsets_in(uint32_t(first), apart, &Wrap::extent, offset);
+            offsets_in<Divisor>(uint32_t(first), apart, offset);
         else
-            offsets_in(uint64_t(first), apart, &Wrap::long_extent, offset);
+            offsets_in<LongDivisor>(uint64_t(first), apart, offset);
     }
 
     __device__ __forceinline__ int64_t offset(int64_t point) const {
@@ -67,9 +72,8 @@ struct Path {
     }
 
   private:
-    template <typename Index, typename Extent, int N>
-    __device__ __forceinline__ void offsets_in(Index first, int apart, Extent Wrap::*extent,
-                                               int64_t (&offset)[N]) const {
+    template <typename Extent, typename Index, int N>
+    __device__ __forceinline__ void offsets_in(Index first, int apart, int64_t (&offset)[N]) const {
         Index index[N], sum[N];
 #pragma unroll
         for (int i = 0; i < N; i++) {
@@ -78,10 +82,13 @@ struct Path {
         }
 #pragma unroll 1
         for (int d = 0; d < wraps; d++) {
+            Extent extent;
+            extent.multiplier = Index(multiplier[d]);
+            extent.shift = shift[d];
 #pragma unroll
             for (int i = 0; i < N; i++) {
-                index[i] = (wrap[d].*extent).quotient(index[i]);
-                sum[i] += index[i] * Index(wrap[d].jump);
+                index[i] = extent.quotient(index[i]);
+                sum[i] += index[i] * Index(jump[d]);
             }
         }
 #pragma unroll

@@ -22,8 +22,12 @@ struct Layout {
         stride[0] = step;
     }
 
-    /* Merges the dimensions that only the other operand kept apart. */
+    /* Merges the dimensions of a simplified grid that only the other operand kept apart. */
     Layout(const meg_grid &both, int operand, bool reorder) {
+        if (both.rank == 1) {
+            *this = Layout(both.count, both.operand[operand].stride[0]);
+            return;
+        }
         meg_grid grid;
         grid.rank = 0;
         grid.operands = 1;
@@ -59,14 +63,14 @@ struct Layout {
     /* For elements of `size` bytes, `width` at a time. */
     Path path(int size, int width = 1) const {
         const bool near = count <= INT32_MAX && (reach(1) + reach(-1)) * size <= INT32_MAX;
-        Path path{count / width, step() * size * width, rank - 1, near, {}};
-        for (int i = 0, d = rank - 1; d > 0; i++, d--) {
-            const int64_t points = i == 0 ? extent[d] / width : extent[d];
+        Path path{count >> bits_within(width), step() * size * width, {}, {}, {}, near, 0};
+        for (int d = rank - 1; d > 0; d--) {
+            const int64_t points = d == rank - 1 ? extent[d] / width : extent[d];
+            const auto jump = int64_t((stride[d - 1] - uint64_t(extent[d]) * stride[d]) * size);
             if (near)
-                path.wrap[i].extent = Divisor(uint32_t(points));
+                path.add_wrap(Divisor(uint32_t(points)), jump);
             else
-                path.wrap[i].long_extent = LongDivisor(points);
-            path.wrap[i].jump = int64_t((stride[d - 1] - uint64_t(extent[d]) * stride[d]) * size);
+                path.add_wrap(LongDivisor(points), jump);
         }
         return path;
     }
