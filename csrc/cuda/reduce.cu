@@ -126,12 +126,11 @@ struct FirstPass {
           team(kernel == Kernel::rows ? rows_team(handle, job, access, true)
                                       : columns_team(handle, job, access)) {}
 
-    /* With `maxima`, this follows the passes that found them. */
     meg_status run(meg_handle *handle, const Job &job, const void *x, void *y,
                    const void *maxima) const {
         Pass pass = job.pass(kernel, access, team, x, y);
         pass.maxima = maxima;
-        return (kernel == Kernel::rows ? launch_rows : launch_columns)(handle, pass, maxima);
+        return (kernel == Kernel::rows ? launch_rows : launch_columns)(handle, pass);
     }
 };
 
@@ -153,7 +152,7 @@ meg_status run_split(meg_handle *handle, const FirstPass &first, const Job &job,
     Pass pass = tail.pass(Kernel::rows, access, rows_team(handle, tail, access, false), pieces, y);
     if (maxima) pass.operation = Operation::log_total;
     pass.maxima = maxima;
-    return launch_rows(handle, pass, true);
+    return launch_rows(handle, pass);
 }
 
 enum { PIECES, MAXIMA };

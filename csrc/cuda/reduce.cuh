@@ -146,9 +146,8 @@ struct Pass {
     Path x_at, y_at;     /* to each output's start in x, and its place in y */
 };
 
-/* `follows` says that the launch before was an earlier pass of this call. */
-meg_status launch_rows(meg_handle *handle, Pass &pass, bool follows);
-meg_status launch_columns(meg_handle *handle, Pass &pass, bool follows);
+meg_status launch_rows(meg_handle *handle, Pass &pass);
+meg_status launch_columns(meg_handle *handle, Pass &pass);
 
 } // namespace meg::reduce
 

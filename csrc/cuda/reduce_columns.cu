@@ -147,9 +147,9 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Group>)
 
 } // namespace
 
-meg_status launch_columns(meg_handle *handle, Pass &pass, bool follows) {
+meg_status launch_columns(meg_handle *handle, Pass &pass) {
     return with_group_and_rule(pass, [&](auto group, auto rule) {
-        return launch_pass<reduce_columns<decltype(group), decltype(rule)>>(handle, pass, follows);
+        return launch_pass<reduce_columns<decltype(group), decltype(rule)>>(handle, pass);
     });
 }
 

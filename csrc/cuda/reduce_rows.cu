@@ -107,18 +107,17 @@ __global__ void __launch_bounds__(block_threads, resident_blocks<Group>)
 
 } // namespace
 
-meg_status launch_rows(meg_handle *handle, Pass &pass, bool follows) {
+meg_status launch_rows(meg_handle *handle, Pass &pass) {
     const auto launch_kernel = [&](auto group, auto rule) {
-        return launch_pass<reduce_rows<decltype(group), decltype(rule)>>(handle, pass, follows);
+        return launch_pass<reduce_rows<decltype(group), decltype(rule)>>(handle, pass);
     };
     if (pass.access == Access::shifted && pass.x_size == 2)
         return with_rule<ShiftedGroup<uint16_t>>(pass, launch_kernel);
     if (pass.operation != Operation::log_total) return with_group_and_rule(pass, launch_kernel);
     if (pass.accumulator == MEG_DTYPE_F64)
-        return launch_pass<reduce_rows<AnyGroup<double>, LogTotal<double, double>>>(handle, pass,
-                                                                                    follows);
+        return launch_pass<reduce_rows<AnyGroup<double>, LogTotal<double, double>>>(handle, pass);
     return launch_pass<reduce_rows<AnyGroup<uint64_t>, LogTotal<float, unsigned __int128>, float>>(
-        handle, pass, follows);
+        handle, pass);
 }
 
 } // namespace meg::reduce

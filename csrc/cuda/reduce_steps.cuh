@@ -60,10 +60,9 @@ struct Place {
     int64_t tile, piece;
 };
 
-/* Waits for the pass before, lets the next one start, and finds this block's work. */
+/* Waits for the kernel before, lets the next one start, and finds this block's work. */
 __device__ __forceinline__ Place begin(const Pass &pass) {
-    await_previous_kernel();
-    if (pass.team.pieces > 1) let_next_kernel_start();
+    follow_previous_kernel();
     const int64_t block = pass.first_block + blockIdx.x;
     if (pass.team.pieces == 1) return {block, 0};
     const int64_t piece = pass.tiles.quotient(block);
@@ -154,11 +153,11 @@ meg_status with_group_and_rule(const Pass &pass, Body body) {
 }
 
 template <auto Kernel>
-meg_status launch_pass(meg_handle *handle, Pass &pass, bool follows) {
+meg_status launch_pass(meg_handle *handle, Pass &pass) {
     const int64_t blocks = pass.team.tiles * pass.team.pieces;
     for (pass.first_block = 0; pass.first_block < blocks; pass.first_block += INT32_MAX) {
-        Launch shape{unsigned(meg_min(blocks - pass.first_block, INT32_MAX)), block_threads};
-        shape.overlap = follows;
+        const Launch shape{unsigned(meg_min(blocks - pass.first_block, INT32_MAX)), block_threads,
+                           0, 1, true};
         MEG_TRY(launch<Kernel>(handle, shape, pass));
     }
     return MEG_OK;
