@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from megbench import measure, report, results, run, sweep
+from megbench import measure, report, results, run, sweep, timing
 from megbench.contender import Call, Case, Peer, operator_of
 from megbench.workload import ROOT, Setting, Workload, listed
 from meglite import Handle
@@ -205,3 +205,22 @@ def test_a_page_shows_the_latest_row_and_keeps_text_as_text(page: Path) -> None:
     assert (text[:7], text[-7:]) == ("before\n", "\nafter\n")
     report.render(page, tables)
     assert page.read_text() == text
+
+
+def test_no_contender_always_finds_the_cache_cold() -> None:
+    turns = ["floor"]
+
+    class Warmed(timing.CpuTimer):
+        """Slow unless the turn before it read the same input."""
+
+        def __init__(self, name: str) -> None:
+            self.name = name
+
+        def turn(self) -> list[float]:
+            turns.append(self.name)
+            return [2.0 if turns[-2] == "floor" else 1.0]
+
+    timers = {name: Warmed(name) for name in ("ours", "peer", "floor")}
+    seconds = measure._contest(timers, [["peer"]], Warmed.ROUNDS)
+    assert seconds["ours"] == seconds["peer"] == 1.0
+    assert turns.count("ours") == turns.count("peer") == Warmed.ROUNDS
