@@ -19,6 +19,41 @@ static void an_infinite_logit_spoils_its_row(meg_handle *h) {
     EXPECT(isnan(y[0]) && isnan(y[1]) && isnan(y[2]));
 }
 
+static void short_rows_that_share_a_vector_match_each_alone(meg_handle *h) {
+    const float odd[] = {-INFINITY, INFINITY, NAN, -200};
+    enum { ROWS = 75, LONGEST = 16 };
+    float x[ROWS * LONGEST];
+    uint64_t seed = 1;
+    OPTIONS(softmax, o);
+    for (int64_t n = 2; n <= LONGEST; n *= 2) {
+        for (int64_t i = 0; i < ROWS * n; i++)
+            x[i] = i / n % 7 == 3         ? -INFINITY
+                   : one_in(&seed, 4 * n) ? odd[random_below(&seed, COUNT_OF(odd))]
+                                          : (float)(3 * random_normal(&seed));
+        for (int choice = 0; choice < 8; choice++) {
+            const meg_tensor all = matrix(h, MEG_DTYPE_F32, ROWS, n, x),
+                             each = matrix(h, MEG_DTYPE_F32, ROWS, n, x);
+            o.log = choice & 1;
+            o.zero_masked_rows = choice >> 1 & 1;
+            o.scale = choice & 4 ? 0.3 : 1;
+            EXPECT(softmax(h, &all, &all, &o) == MEG_OK);
+            meg_tensor row = each;
+            row.shape[0] = 1;
+            for (int64_t r = 0; r < ROWS; r++) {
+                row.data = (float *)each.data + r * n;
+                EXPECT(softmax(h, &row, &row, &o) == MEG_OK);
+            }
+            const float *got = fetch(h, &all), *alone = fetch(h, &each);
+            int64_t equal = 0;
+            for (int64_t i = 0; i < ROWS * n; i++)
+                equal += isnan(alone[i]) ? isnan(got[i]) != 0
+                                         : meg_f32_bits(got[i]) == meg_f32_bits(alone[i]);
+            EXPECT(equal == ROWS * n);
+            fixture_release(h);
+        }
+    }
+}
+
 typedef struct in_place {
     meg_handle *handle;
     meg_tensor x;
@@ -151,13 +186,19 @@ static void sorting_in_place_is_refused(meg_handle *h) {
 }
 
 int main(void) {
-    static const test tests[] = {
-        TEST(rows_without_a_finite_maximum),      TEST(an_infinite_logit_spoils_its_row),
-        TEST(a_subnormal_scale_is_not_flushed),   TEST(a_short_row_at_the_end_of_a_page),
-        TEST(a_gradient_of_stride_zero),          TEST(a_negative_nan_sorts_last),
-        TEST(zeros_tie_and_keep_their_signs),     TEST(descending_ties_keep_their_order),
-        TEST(launch_limits_are_not_shape_limits), TEST(gradients_scatter),
-        TEST(an_outlier_beside_close_keys),       TEST(sorting_in_place_is_refused)};
+    static const test tests[] = {TEST(rows_without_a_finite_maximum),
+                                 TEST(an_infinite_logit_spoils_its_row),
+                                 TEST(a_subnormal_scale_is_not_flushed),
+                                 TEST(a_short_row_at_the_end_of_a_page),
+                                 TEST(a_gradient_of_stride_zero),
+                                 TEST(a_negative_nan_sorts_last),
+                                 TEST(zeros_tie_and_keep_their_signs),
+                                 TEST(descending_ties_keep_their_order),
+                                 TEST(launch_limits_are_not_shape_limits),
+                                 TEST(gradients_scatter),
+                                 TEST(an_outlier_beside_close_keys),
+                                 TEST(sorting_in_place_is_refused),
+                                 TEST(short_rows_that_share_a_vector_match_each_alone)};
     subject subjects[MAX_SUBJECTS];
     return run_tests(tests, COUNT_OF(tests), subjects, open_all_subjects(subjects));
 }
