@@ -68,10 +68,13 @@ typedef struct elemwise_arrays {
     const void *a, *b, *c;
 } elemwise_arrays;
 
-MEG_INLINE void elemwise_prefetch(elemwise_arrays on, int64_t index) {
+/* The second input is often a bias, which every run reads again. What follows it is of no use, and
+ * may be unmapped, so that each prefetch would walk the page tables. */
+MEG_INLINE void elemwise_prefetch(elemwise_arrays on, int64_t index, int64_t count) {
     const int64_t ahead = index * meg_size_of(on.dtype) + ELEMWISE_AHEAD;
     __builtin_prefetch((const char *)on.a + ahead);
-    if (on.inputs > 1) __builtin_prefetch((const char *)on.b + ahead);
+    if (on.inputs > 1 && ahead < count * meg_size_of(on.dtype))
+        __builtin_prefetch((const char *)on.b + ahead);
     if (on.inputs > 2) __builtin_prefetch((const char *)on.c + ahead);
     __builtin_prefetch((char *)on.y + ahead, 1);
 }
@@ -95,13 +98,13 @@ MEG_INLINE void elemwise_vector(meg_elemwise_mode mode, elemwise_arrays on, int6
 MEG_INLINE void elemwise_vectors(meg_elemwise_mode mode, elemwise_arrays on, int64_t count) {
     int64_t i = 0;
     for (; (COMMON_MODES >> mode & 1) && i + MEG_CHUNK_LINE <= count; i += MEG_CHUNK_LINE) {
-        elemwise_prefetch(on, i);
+        elemwise_prefetch(on, i, count);
         UNROLLED
         for (int lane = 0; lane < MEG_CHUNK_LINE; lane += LANES)
             elemwise_vector(mode, on, i + lane, LANES);
     }
     for (; i < count; i += LANES) {
-        if (i % MEG_CHUNK_LINE == 0) elemwise_prefetch(on, i);
+        if (i % MEG_CHUNK_LINE == 0) elemwise_prefetch(on, i, count);
         elemwise_vector(mode, on, i, count - i);
     }
 }
