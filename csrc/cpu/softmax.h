@@ -22,7 +22,13 @@ enum {
     MEG_SOFTMAX_QUAD = 4,
     /* The length from which rows are taken one by one, with aligned stores. Shorter ones fit one
      * tally (kernels/tally.h) at any width of vector. */
-    MEG_SOFTMAX_LONG_ROW = 496
+    MEG_SOFTMAX_LONG_ROW = 496,
+    /* And from which a row and its output crowd a second-level cache of 2 MiB. On a Xeon, going to
+     * and fro takes 4 x 262144 from 622 us to 489. */
+    MEG_SOFTMAX_UNCACHED_ROW = 3 << 16,
+    /* Larger blocks come from memory, which only one sweep for all passes keeps busy: 32 x 524288
+     * takes 14.4 ms so, and 17.3 to and fro. */
+    MEG_SOFTMAX_CACHED_BLOCK = 1 << 22
 };
 
 /* ---- Kernels ---- */

@@ -54,6 +54,32 @@ static void short_rows_that_share_a_vector_match_each_alone(meg_handle *h) {
     }
 }
 
+/* A CPU takes these rows from both ends, and a GPU cannot hold them all at once. */
+static void long_rows_match_their_strided_twins(meg_handle *h) {
+    const int64_t rows = on_gpu(h) ? 33 : 3, n = 200003;
+    float *x = temporary(rows * n, sizeof *x), *transposed = temporary(rows * n, sizeof *x);
+    uint64_t seed = 1;
+    for (int64_t i = 0; i < rows * n; i++)
+        x[i] = transposed[i % n * rows + i / n] =
+            i == n + n / 2 ? NAN : (float)random_below(&seed, 4096) / 256;
+    OPTIONS(softmax, o);
+    for (int log = 0; log < 2; log++) {
+        const meg_tensor dense = matrix(h, MEG_DTYPE_F32, rows, n, x),
+                         strided = matrix(h, MEG_DTYPE_F32, n, rows, transposed);
+        o.log = log;
+        o.axis = 1;
+        EXPECT(softmax(h, &dense, &dense, &o) == MEG_OK);
+        o.axis = 0;
+        EXPECT(softmax(h, &strided, &strided, &o) == MEG_OK);
+        const float *got = fetch(h, &dense), *twin = fetch(h, &strided);
+        int64_t equal = 0;
+        for (int64_t i = 0; i < rows * n; i++)
+            equal += i / n == 1 ? isnan(got[i]) != 0
+                                : meg_f32_bits(got[i]) == meg_f32_bits(twin[i % n * rows + i / n]);
+        EXPECT(equal == rows * n);
+    }
+}
+
 typedef struct in_place {
     meg_handle *handle;
     meg_tensor x;
@@ -198,7 +224,8 @@ int main(void) {
                                  TEST(gradients_scatter),
                                  TEST(an_outlier_beside_close_keys),
                                  TEST(sorting_in_place_is_refused),
-                                 TEST(short_rows_that_share_a_vector_match_each_alone)};
+                                 TEST(short_rows_that_share_a_vector_match_each_alone),
+                                 TEST(long_rows_match_their_strided_twins)};
     subject subjects[MAX_SUBJECTS];
     return run_tests(tests, COUNT_OF(tests), subjects, open_all_subjects(subjects));
 }

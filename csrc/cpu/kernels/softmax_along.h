@@ -242,4 +242,23 @@ static void along_whole(const meg_softmax_block *block, int64_t first) {
     along_finish(block, last, carry.factor);
 }
 
+/* Rows that overflow the second-level cache are taken one by one, and weighed from the end, so that
+ * each pass begins with what the last one left there. Totals are exact in any order. */
+static void along_to_and_fro(const meg_softmax_block *block) {
+    enum { PIECE = 16384 };
+    meg_softmax_block piece = *block;
+    for (int64_t row = 0; row < block->rows; row++) {
+        const float max = along_max(block, row);
+        meg_total total = {0, 0};
+        bool has_nan = false;
+        for (int64_t end = block->length; end > 0; end -= PIECE) {
+            piece.length = meg_min(end, PIECE);
+            for (int i = 0; i < 2; i++)
+                piece.operand[i].data = block->operand[i].data + end - piece.length;
+            has_nan |= along_weigh(&piece, row, max, &total);
+        }
+        along_finish(block, row, row_factor(total, has_nan, block->log));
+    }
+}
+
 #endif
