@@ -339,7 +339,8 @@ meg_fit fit_runs(const meg_handle *handle, const meg_problem *problem, meg_plan 
 meg_fit fit_across(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_rows &rows = problem->rows;
     const int64_t rounds = meg_ceil_div(rows.length, elements_in_flight);
-    return fit(plan_teams(handle, rows, rounds, 0, 0, plan), argsort::lies_across(rows, X));
+    return fit(plan_teams(handle, rows, rounds, 0, 0, plan),
+               argsort::lies_across(rows, X) && !argsort::few_lie_across(rows));
 }
 
 meg_fit fit_along(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {

@@ -44,6 +44,13 @@ inline bool lies_across(const meg_rows &rows, int operand) {
     return llabs(tensor.stride[rows.rank - 1]) < llabs(tensor.step);
 }
 
+/* Whether long rows lie across in groups so small that the cache serves a team for each row. On an
+ * H200, argmax of bf16 1365 x 4096 x 3 on axis 1 takes 27 us so, and 54 with a lane for each. */
+inline bool few_lie_across(const meg_rows &rows) {
+    constexpr int64_t most_rows = 6, least_length = 1024;
+    return llabs(rows.operand[X].step) <= most_rows && rows.length >= least_length;
+}
+
 inline bool any_lies_across(const meg_rows &rows) {
     return lies_across(rows, X) || lies_across(rows, INDICES);
 }

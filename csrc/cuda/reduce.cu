@@ -26,6 +26,9 @@ constexpr int row_bytes_per_step = 16;
 /* Rows is faster where the outputs' elements take fewer bytes, whatever the strides: for 5 of bf16
  * it takes 166 us and columns 252; for 7, 248 and 190. */
 constexpr int fewest_column_bytes = 14;
+/* So it is for many such slabs, if they are this long. On an H200, bf16 1365 x 4096 x 3 on axis 1
+ * takes 22 us and columns 37; 5084 x 1100 x 3 takes 37 and 25. */
+constexpr int shortest_narrow_slab = 4096;
 
 /* The shortest reductions for rows. With 9 elements it takes 111 us and columns 99; with 12, 96 and
  * 109. */
@@ -57,6 +60,10 @@ bool has_odd_runs(const Job &job) {
 
 Kernel best_kernel(const Job &job) {
     if (job.x_at.count < meg_ceil_div(fewest_column_bytes, job.x_size())) return Kernel::rows;
+    if (std::abs(job.over.step()) > 1 &&
+        std::abs(job.over.step()) * job.x_size() < fewest_column_bytes &&
+        job.over.run() >= shortest_narrow_slab)
+        return Kernel::rows;
     if (std::abs(job.over.step()) >= std::abs(job.x_at.step()) || has_odd_runs(job))
         return Kernel::columns;
     const bool packed = job.access(Kernel::rows, true) == Access::packed;

@@ -11,6 +11,10 @@ constexpr int64_t warp_max_k = 42, warp_any_k_length = 64;
 /* 8192 rows of 1024: a sort takes 111 us to a block's 81 at k = 256, and 119 to 195 at k = 512.
  * Rows of 16 at k = 8 take 85 to a warp's 67; rows of 32 at k = 16 take 74 to 90. */
 constexpr int64_t sort_max_ratio = 3, sort_min_k = 16;
+/* Sorting pays from a smaller k where rows are short, or are many, up to the second length, and
+ * 16-bit or strided. On an H200 with k at a third, 65536 rows of 256 take 108 us to a block's 204.
+ */
+constexpr int64_t cheap_sort_max_ratio = 4, cheap_sort_length = 512, cheap_sort_most_length = 4096;
 /* Rows of 4096 take 34 us with groups or without at k = 256, and 65 to 48 at k = 512. */
 constexpr int64_t groups_min_ratio = 16;
 /* Where each row has a multiprocessor: 16 rows of 4096 take 8.2 us with groups and 5.4 without. */
@@ -34,9 +38,14 @@ bool suits_groups(const meg_handle *handle, const meg_problem *problem) {
 }
 
 meg_fit fit_sort(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
-    const int64_t length = problem->rows.length, k = problem->topk.k;
+    const meg_rows &rows = problem->rows;
+    const int64_t length = rows.length, k = problem->topk.k;
+    const bool favoured = rows.count > meg_cuda_context_of(handle)->multiprocessors &&
+                          (meg_size_of(rows.operand[X].dtype) == 2 || lies_across(rows, X));
+    const bool cheap = length <= (favoured ? cheap_sort_most_length : cheap_sort_length);
+    const int64_t ratio = cheap ? cheap_sort_max_ratio : sort_max_ratio;
     return fit(plan_sort(handle, problem, plan),
-               k == length || (k >= sort_min_k && sort_max_ratio * k > length));
+               k == length || (k >= sort_min_k && ratio * k > length) || !suits_blocks(problem));
 }
 
 meg_fit fit_warp(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
@@ -48,7 +57,8 @@ meg_fit fit_fused(const meg_handle *handle, const meg_problem *problem, meg_plan
     const meg_rows &rows = problem->rows;
     const int64_t most = rows.count < fused_min_count ? fused_any_count_length : fused_max_length;
     return fit(plan_block(handle, problem, Grouping::in_block, plan),
-               suits_groups(handle, problem) && rows.length <= most && !lies_across(rows, X));
+               suits_groups(handle, problem) && rows.length <= most &&
+                   (!lies_across(rows, X) || argsort::few_lie_across(rows)));
 }
 
 meg_fit fit_groups(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
