@@ -97,8 +97,7 @@ static meg_status fill_context(meg_handle *handle, const meg_handle_options *opt
     MEG_TRY(attribute(handle, cudaDevAttrMaxSharedMemoryPerMultiprocessor,
                       &context->shared_per_multiprocessor));
     MEG_TRY(attribute(handle, cudaDevAttrL2CacheSize, &context->l2_bytes));
-    MEG_TRY(meg_cuda_check(handle, meg_cuda_largest_cluster(handle, &context->cluster_blocks),
-                           "sizing clusters"));
+    MEG_TRY(meg_cuda_check(handle, meg_cuda_find_clusters(handle), "sizing clusters"));
     /* With unified addressing, mapped host memory has one address on both sides. */
     void *flag;
     MEG_TRY(meg_cuda_check(handle, cudaHostAlloc(&flag, sizeof(int), cudaHostAllocMapped),

@@ -23,6 +23,7 @@ typedef struct meg_cuda_context {
     /* The largest cluster that runs even when each block fills a multiprocessor; 0 below arch 90.
      */
     int cluster_blocks;
+    int clusters;     /* how many of those run at once; some multiprocessors are left over */
     int *index_fault; /* kernels store 1 here; it is host memory, mapped into the device */
     bool owns_stream;
     cudaMemPool_t pool; /* NULL on a device without stream-ordered allocation */
@@ -46,7 +47,8 @@ void meg_cuda_leave(const meg_handle *handle, int previous);
 
 /* The `arch` of the current device. Fails if the build has no code that runs there. */
 cudaError_t meg_cuda_loaded_arch(int *arch);
-cudaError_t meg_cuda_largest_cluster(const meg_handle *handle, int *blocks);
+/* Sets the context's `cluster_blocks` and `clusters`. */
+cudaError_t meg_cuda_find_clusters(const meg_handle *handle);
 
 extern const meg_memory_table meg_cuda_memory;
 

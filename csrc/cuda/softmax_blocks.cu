@@ -1,19 +1,19 @@
 /* Softmax of long contiguous rows that fit on chip: up to 4 million elements on an H100.
  *
  * A team of blocks reads its row once and writes it once. The team is one block, a cluster, or,
- * beyond those, any blocks of a cooperative grid. Rows are held in registers; a 16-bit row, which
- * needs twice the arithmetic per byte, keeps a part in shared memory rather than take larger
- * blocks. Small blocks let a multiprocessor work on several rows, each at a different step, and a
- * prefetch into L2 keeps memory busy while they compute or wait. */
+ * beyond those, any blocks of a cooperative grid. Rows are held in registers; a long one keeps
+ * a part in shared memory, its stash, rather than take larger blocks. Small blocks let a
+ * multiprocessor work on several rows, each at a different step, and a prefetch into L2 keeps
+ * memory busy while they compute or wait. */
 #include "cuda/softmax_blocks.cuh"
 
 namespace meg::softmax {
 namespace {
 
-enum { THREADS, BLOCKS, STASHED, AHEAD, TEAMS }; /* the plan's parameters */
+enum { THREADS, BLOCKS, STASHED, AHEAD, TEAMS, PACE }; /* the plan's parameters */
 
 bool suits(const meg_problem &problem) {
-    return Task::can_describe(problem) && is_contiguous(problem);
+    return Task::can_describe(problem) && is_contiguous(problem) && !has_slivers(problem);
 }
 
 /* Whether the rows are cross-entropy's, with no gradient, and stay in 16 bits. */
@@ -30,8 +30,8 @@ bool has_one_dtype(const meg_problem &problem) {
     return widest_size(problem.rows) == 2 && !stays_packed(problem.rows);
 }
 
-size_t stash_bytes(const meg_plan &plan) {
-    return plan.param[THREADS] * plan.param[STASHED] * pack_items<bf16> * sizeof(float);
+size_t stash_bytes(const meg_problem &problem, const meg_plan &plan) {
+    return plan.param[THREADS] * plan.param[STASHED] * items_of(problem) * sizeof(float);
 }
 
 /* Shares each row evenly between `blocks` blocks of at most `threads`. */
@@ -61,8 +61,15 @@ bool plan_team(const meg_cuda_context &context, const meg_problem &problem, int6
                int threads, meg_plan *plan) {
     const meg_rows &rows = problem.rows;
     share_out(problem, blocks, threads, plan);
-    plan->param[AHEAD] =
-        meg_ceil_div(prefetch_bytes(context), rows.length * meg_size_of(rows.operand[0].dtype));
+    const int64_t row_bytes = rows.length * meg_size_of(rows.operand[0].dtype);
+    plan->param[AHEAD] = meg_ceil_div(prefetch_bytes(context), row_bytes);
+    if (blocks == context.cluster_blocks) {
+        plan->param[TEAMS] = context.clusters * (max_threads / plan->param[THREADS]);
+        if (rows.count > plan->param[TEAMS])
+            plan->param[PACE] = row_bytes / (context.multiprocessors * paced_bytes);
+        else
+            plan->param[AHEAD] = rows.count; /* no row waits, so none is prefetched */
+    }
     plan->variant = int32_t(blocks) + is_fused(problem) * fused_variant;
     return rows.count <= INT32_MAX / blocks;
 }
@@ -72,7 +79,7 @@ bool plan_team(const meg_cuda_context &context, const meg_problem &problem, int6
 bool plan_stashing(const meg_cuda_context &context, const meg_problem &problem, int64_t blocks,
                    int threads, meg_plan *plan) {
     return plan_team(context, problem, blocks, threads, plan) && plan->param[STASHED] &&
-           stash_bytes(*plan) + shared_overhead <=
+           stash_bytes(problem, *plan) + shared_overhead <=
                size_t(context.shared_per_block / (max_threads / threads));
 }
 
@@ -80,13 +87,13 @@ bool plan_stashing(const meg_cuda_context &context, const meg_problem &problem, 
 meg_fit plan_stash(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_cuda_context &context = *meg_cuda_context_of(handle);
     const meg_rows &rows = problem->rows;
-    if (!suits(*problem) || !has_one_dtype(*problem) || rows.operand[0].dtype == MEG_DTYPE_F32)
-        return MEG_FIT_NONE;
+    if (!suits(*problem) || !has_one_dtype(*problem)) return MEG_FIT_NONE;
     const auto fit = [](bool pays) { return pays ? MEG_FIT_BEST : MEG_FIT_ABLE; };
-    /* It leaves a row to a single warp. */
+    /* It leaves a 16-bit row, which needs twice the arithmetic per byte, to a single warp. */
     if (rows.length <= one_warp_until)
-        return plan_stashing(context, *problem, 1, warp_lanes, plan) ? fit(!few(context, rows))
-                                                                     : MEG_FIT_NONE;
+        return plan_stashing(context, *problem, 1, warp_lanes, plan)
+                   ? fit(widest_size(rows) == 2 && !few(context, rows))
+                   : MEG_FIT_NONE;
     const int64_t most = meg_max(context.cluster_blocks, 1);
     const int64_t blocks = meg_min(meg_ceil_div(rows.length, small_block * 2 * thread_items), most);
     /* The row overflows the registers of a cluster of small blocks. */
@@ -119,7 +126,8 @@ meg_fit plan_cluster(const meg_handle *handle, const meg_problem *problem, meg_p
         meg_max(blocks_for(context, *problem, latency ? small_block : team_block), 2);
     if (!plan_team(context, *problem, blocks, max_threads, plan) || plan->param[STASHED])
         return MEG_FIT_NONE;
-    return latency && plan->param[THREADS] > grid_block ? MEG_FIT_ABLE : MEG_FIT_BEST;
+    const bool crowded = plan->param[THREADS] > grid_block && rows.count > context.clusters;
+    return latency && crowded ? MEG_FIT_ABLE : MEG_FIT_BEST;
 }
 
 meg_fit plan_grid(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
@@ -137,8 +145,11 @@ meg_fit plan_grid(const meg_handle *handle, const meg_problem *problem, meg_plan
 }
 
 Teams teams_of(const meg_plan &plan, char *workspace) {
-    return {Divisor(uint32_t(plan.param[BLOCKS])), int(plan.param[STASHED]),
-            uint32_t(plan.param[AHEAD]), uint32_t(plan.param[TEAMS]),
+    return {Divisor(uint32_t(plan.param[BLOCKS])),
+            int(plan.param[STASHED]),
+            uint32_t(plan.param[AHEAD]),
+            uint32_t(plan.param[TEAMS]),
+            uint32_t(plan.param[PACE]),
             reinterpret_cast<uint64_t *>(workspace)};
 }
 
@@ -175,8 +186,8 @@ meg_status run_blocks(meg_handle *handle, const meg_problem *problem, const meg_
                       char *) {
     const Teams teams = teams_of(*plan, nullptr);
     const Launch shape{unsigned(problem->rows.count) * teams.blocks.value,
-                       unsigned(plan->param[THREADS]), stash_bytes(*plan), teams.blocks.value,
-                       true};
+                       unsigned(plan->param[THREADS]), stash_bytes(*problem, *plan),
+                       teams.blocks.value, true};
     if (!has_one_dtype(*problem))
         return with_fused<false>(*problem, [&](auto kernel) {
             return launch<decltype(kernel)::value>(handle, shape, FusedTask(handle, *problem),

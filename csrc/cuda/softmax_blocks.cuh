@@ -14,7 +14,8 @@ struct Teams {
     Divisor blocks;  /* in a team */
     int stashed;     /* packs that each thread keeps in shared memory */
     uint32_t ahead;  /* how many rows further on to prefetch */
-    uint32_t count;  /* of teams in a cooperative grid; each takes every count-th row */
+    uint32_t count;  /* of teams that run at once; a cooperative one takes every count-th row */
+    uint32_t pace;   /* clocks from one of those teams' start to the next one's */
     uint64_t *words; /* a cooperative grid's: one for each block, round and row */
 };
 
@@ -148,6 +149,18 @@ struct Member {
         return (number - lane) * packs + lane;
     }
 
+    /* Teams that load together all get their rows late, and then leave memory idle while they
+     * compute. So the first teams take turns, and those that replace them stay out of step. */
+    __device__ __forceinline__ void await_turn(const Teams &teams) const {
+        if (!teams.pace || row >= teams.count) return;
+        if (threadIdx.x == 0) {
+            const uint32_t start = clock();
+            while (uint32_t(clock()) - start < row * teams.pace)
+                continue;
+        }
+        __syncthreads();
+    }
+
     __device__ __forceinline__ bool prefetches(const Task &task, const Teams &teams) const {
         return threadIdx.x == blockDim.x - 1 && teams.ahead < task.count - row;
     }
@@ -241,6 +254,7 @@ __global__ void __launch_bounds__(max_threads, 1)
     if (teams.blocks.value > 1) memory.mailbox.open();
     Holding<T, Stashing> holding(task, teams, member, stashes);
     follow_previous_kernel();
+    member.await_turn(teams);
     holding.fetch(task);
     float max = holding.raise_max(task, -INFINITY);
     if (member.prefetches(task, teams))
@@ -259,6 +273,7 @@ __global__ void __launch_bounds__(max_threads, 1)
     Holding<T, Stashing> holding(task, teams, member, stashes);
     const CrossEntropy work(task, member.row);
     follow_previous_kernel();
+    member.await_turn(teams);
     work.run(holding, [&](auto op, auto value) {
         if (op.round == 0 && member.prefetches(task, teams))
             holding.prefetch_row(task, member.row + teams.ahead, member.block);
@@ -287,7 +302,10 @@ __global__ void __launch_bounds__(max_threads, 1)
         return join_team<Cooperative>(op, value, teams, memory, member.row, member.block);
     };
     if (!Cooperative && teams.blocks.value > 1) memory.mailbox.open();
-    if (!Cooperative) follow_previous_kernel();
+    if (!Cooperative) {
+        follow_previous_kernel();
+        member.await_turn(teams);
+    }
     do {
         const Work work(task, member.row);
         RowScores<Body> share({task, work.at, task.length}, work.visible(), member.number,

@@ -191,13 +191,18 @@ bool packs_across(const meg_rows &rows, int across) {
     return meg_rows_interleaved(&rows) && sizes % across == 0;
 }
 
-meg_fit choose_tiles(const meg_handle *handle, const meg_rows &rows, int across, meg_plan *plan) {
+/* The lanes that adjacent rows could fill. */
+int64_t lanes_beside(const meg_rows &rows, int across) {
+    return lanes_run_across(rows) ? rows.extent[rows.rank - 1] / across : 1;
+}
+
+/* Returns whether a cluster can hold a tile. */
+bool choose_tiles(const meg_handle *handle, const meg_rows &rows, int across, meg_plan *plan) {
     const meg_cuda_context &context = *meg_cuda_context_of(handle);
     const int64_t size = meg_size_of(rows.operand[0].dtype);
     const int64_t most_blocks = meg_max(context.cluster_blocks, 1);
     int64_t along = meg_ceil_div(rows.length, thread_items / across); /* threads */
-    const int64_t beside = lanes_run_across(rows) ? rows.extent[rows.rank - 1] / across : 1;
-    const int64_t bytes = across * size; /* of a lane */
+    const int64_t bytes = across * size;                              /* of a lane */
 
     /* A tile of several warps needs a thread for each row; two threads along fit one warp. */
     if (along > 2) along = meg_max(along, across);
@@ -205,7 +210,7 @@ meg_fit choose_tiles(const meg_handle *handle, const meg_rows &rows, int across,
                            : along == 2 ? warp_lanes / 2
                                         : std::clamp<int64_t>(team_block / ceil_pow2(along),
                                                               narrowest_packed_tile, warp_lanes);
-    int64_t width = meg_min(ceil_pow2(beside), widest);
+    int64_t width = meg_min(ceil_pow2(lanes_beside(rows, across)), widest);
     /* A long axis first narrows the tile to two sectors, then takes larger blocks, then narrows it
      * further. */
     while (width * bytes > 2 * sector_bytes && width * along > most_blocks * team_block)
@@ -216,7 +221,7 @@ meg_fit choose_tiles(const meg_handle *handle, const meg_rows &rows, int across,
     const int64_t threads = width * along;
     const int64_t blocks = meg_min(ceil_pow2(meg_ceil_div(threads, team_block)), most_blocks);
     const int64_t warps = meg_ceil_div(threads, blocks * warp_lanes);
-    if (warps * warp_lanes > max_threads || rows.count > INT32_MAX / blocks) return MEG_FIT_NONE;
+    if (warps * warp_lanes > max_threads || rows.count > INT32_MAX / blocks) return false;
     plan->param[WIDTH] = width;
     plan->param[DEPTH] = warps * warp_lanes / width;
     plan->param[BLOCKS] = blocks;
@@ -224,7 +229,7 @@ meg_fit choose_tiles(const meg_handle *handle, const meg_rows &rows, int across,
     plan->param[AHEAD] = warps > 1 && width * bytes > sector_bytes
                              ? meg_ceil_div(prefetch_bytes(context), rows.length * size)
                              : 0;
-    return width >= beside || width * bytes >= sector_bytes ? MEG_FIT_BEST : MEG_FIT_ABLE;
+    return true;
 }
 
 int64_t along_of(const meg_rows &rows, const meg_plan &plan) {
@@ -252,9 +257,11 @@ meg_fit plan_columns(const meg_handle *handle, const meg_problem *problem, meg_p
     const meg_rows &rows = problem->rows;
     if (!Task::can_describe(*problem)) return MEG_FIT_NONE;
     /* The run falls back on single rows if the addresses are not aligned, so those must fit. */
-    const meg_fit fit = choose_tiles(handle, rows, 1, plan);
-    if (fit == MEG_FIT_NONE) return fit;
+    if (!choose_tiles(handle, rows, 1, plan)) return MEG_FIT_NONE;
     const bool fused = is_fused(*problem);
+    const int64_t width = plan->param[WIDTH] * (fused ? fused_sector_waste : 1);
+    const bool uses_sectors = width >= lanes_beside(rows, 1) ||
+                              width * meg_size_of(rows.operand[0].dtype) >= sector_bytes;
     if (!fused && packs_across(rows, packed_rows)) choose_tiles(handle, rows, packed_rows, plan);
     const auto variant = [&](int across, int along) {
         const int team =
@@ -265,7 +272,7 @@ meg_fit plan_columns(const meg_handle *handle, const meg_problem *problem, meg_p
         fused ? fused_variant +
                     with_fused_along(rows, *plan, [&](int along) { return variant(1, along); })
               : with_instance(rows, *plan, variant);
-    return fit;
+    return uses_sectors ? MEG_FIT_BEST : MEG_FIT_ABLE;
 }
 
 Tiles tiles_of(const meg_rows &rows, const meg_plan &plan) {

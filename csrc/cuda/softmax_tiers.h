@@ -35,8 +35,8 @@ constexpr int small_block = 128;
 constexpr int team_block = 256;
 
 /* The same in a cooperative grid, where each block polls all the others. f32 128 x 2^20: 580 us,
- * against 616 with 256. Few rows go there rather than to a cluster of larger blocks: f32 8 x 2^19
- * takes 20.3 us, against 24.8. */
+ * against 616 with 256. Few rows go there rather than to clusters of larger blocks that cannot all
+ * run at once: f32 8 x 2^19 takes 20.3 us, against 24.8. */
 constexpr int grid_block = 512;
 
 /* Up to this many elements for each multiprocessor, latency counts for more than overlap, so blocks
@@ -47,6 +47,12 @@ constexpr int few_rows_items = 40960;
 /* Beyond this many, cross-entropy gains from a stash. bf16 2048 x 128256: 359 us, against 386
  * without; 128 x 128256: 30.2, against 28.1. */
 constexpr int many_rows_items = 8 * few_rows_items;
+
+/* When the largest clusters cannot all run at once, they start at a pace of this many bytes for
+ * each clock and multiprocessor. On an H200, bf16 32 x 262144 takes 15.9 us, against 17.7 unpaced.
+ * Fewer rows gain less, and lose more when they are in L2: f32 4 x 400000 would take 9.6,
+ * against 8.2. */
+constexpr int paced_bytes = 14;
 
 /* Up to this length, a stash is better than a second, mostly idle warp. bf16 rows of 1100: 93 us,
  * against 120. */
@@ -77,6 +83,10 @@ constexpr int packed_rows = 4;
 /* The lanes across such rows when the axis is long. bf16 64 x 1024 x 1024: 110 us, against 118 with
  * 4. */
 constexpr int narrowest_packed_tile = 8;
+
+/* A fused tile may use as little as this share of each sector, and still beat the general tier. On
+ * an H200, masked bf16 3 x 128256 x 40 takes 212 us, against 364. */
+constexpr int fused_sector_waste = 4;
 
 /* A shared mask stays in L2 while up to `kept_mask_bytes` of x pass between its uses. Beyond that,
  * rows are taken in runs of `mask_run_bytes` for each use. */
@@ -125,6 +135,13 @@ inline int items_of(const meg_problem &problem) {
 inline bool is_contiguous(const meg_problem &problem) {
     return meg_rows_contiguous(&problem.rows) &&
            (!mask_of(problem) || problem.side[MEG_SIDE_MASK].step == 1);
+}
+
+/* Whether fused rows are mostly ends of packs, each element of which takes a lane. The columns tier
+ * gives such a row one thread: on an H200, masked f32 rows of 2 take a seventh of the time. */
+inline bool has_slivers(const meg_problem &problem) {
+    const int64_t length = problem.rows.length, items = items_of(problem);
+    return is_fused(problem) && length < 2 * items && length != items;
 }
 
 /* Added to the variant of a fused kernel's plan. */

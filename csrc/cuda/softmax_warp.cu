@@ -97,7 +97,7 @@ meg_fit plan_warp(const meg_handle *, const meg_problem *problem, meg_plan *plan
     if (is_fused(*problem)) {
         plan->variant = with_fused_packs(
             *problem, lanes, [&](auto, auto held) { return fused_variant + variant(held); });
-        return MEG_FIT_BEST;
+        return has_slivers(*problem) ? MEG_FIT_ABLE : MEG_FIT_BEST;
     }
     plan->variant = with_narrow_float(rows.operand[0].dtype, [&](auto zero) {
         return with_packs<decltype(zero)>(rows.length, lanes, variant);

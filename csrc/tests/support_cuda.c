@@ -38,7 +38,7 @@ arena cuda_arena_make(size_t bytes) {
 void cuda_pretend_turing(meg_handle *handle) {
     meg_cuda_context *context = meg_cuda_context_of(handle);
     context->arch = 75;
-    context->cluster_blocks = 0;
+    context->cluster_blocks = context->clusters = 0;
     context->multiprocessors = 40;
     context->shared_per_block = context->shared_per_multiprocessor = 64 << 10;
     context->l2_bytes = 4 << 20;
