@@ -2,9 +2,9 @@
  *
  *   direct  runs that are long and dense in every operand are used where they lie
  *   staged  any layout, a chunk at a time. An operand that is not dense over a chunk, or is f16 or
- *           bf16, passes through a buffer in the first-level cache; one that has not moved since
- * the last chunk, like a scalar or a bias, is not fetched again. Short inner dimensions are taken
- * together, so that vectors stay full.
+ *           bf16, passes through a buffer in the first-level cache; one that has not moved
+ *           since the last chunk, like a scalar or a bias, is not fetched again. Short
+ *           inner dimensions are taken together, so that vectors stay full.
  */
 #include "cpu/elemwise.h"
 

@@ -6,8 +6,8 @@
  *   slabs    no staging, for softmax with no mask on a narrow inner dimension, for its gradient on
  *            any, and for both on long 16-bit rows
  *   panels   no staging, for softmax with no mask on a long inner dimension in f32
- *   columns  vectors across staged rows: other inner axes, and most short rows, which are
- * transposed split    a few long rows, of which each task takes a part
+ *   columns  vectors across staged rows: other inner axes, and most short rows, transposed
+ *   split    a few long rows, of which each task takes a part
  */
 #include "cpu/softmax.h"
 
@@ -97,7 +97,8 @@ enum {
     LONG = 128,
     PREVIEWED = 256,
     PANELS = 512,
-    PACKED = 1024
+    PACKED = 1024,
+    UNCACHED = 2048
 };
 
 static bool is_forward(const meg_rows *rows) { return rows->operands == 2; }
@@ -365,6 +366,7 @@ meg_fit meg_softmax_plan_rows(const meg_handle *handle, const meg_problem *probl
         plan->param[HEIGHT] = height_for(PREVIEWED_FLOATS, meg_chunk_padded(rows->length));
     }
     if (is_forward(rows) && rows->length >= MEG_SOFTMAX_LONG_ROW) plan->variant |= LONG;
+    if (is_forward(rows) && rows->length >= MEG_SOFTMAX_UNCACHED_ROW) plan->variant |= UNCACHED;
     if (streams_along(problem, plan)) plan->variant |= STREAM;
     if (is_packed(handle, problem)) plan->variant |= PACKED;
     const bool along =

@@ -70,7 +70,8 @@ bool plan_team(const meg_cuda_context &context, const meg_problem &problem, int6
         else
             plan->param[AHEAD] = rows.count; /* no row waits, so none is prefetched */
     }
-    plan->variant = int32_t(blocks) + is_fused(problem) * fused_variant;
+    plan->variant = int32_t(blocks) + (plan->param[PACE] > 0) * paced_variant +
+                    is_fused(problem) * fused_variant;
     return rows.count <= INT32_MAX / blocks;
 }
 

@@ -2,7 +2,7 @@
  *
  * Lanes run across neighbouring rows, which on an inner axis are neighbours in memory, so accesses
  * are coalesced. A thread holds up to 32 elements, which are read once and written once. A short
- * axis stays within one warp and needs no barrier. */
+ * axis stays within one warp and needs no barrier. Tiny fused rows come here too. */
 #include "cuda/launch.cuh"
 #include "cuda/softmax_fused.cuh"
 #include "cuda/softmax_tiers.h"

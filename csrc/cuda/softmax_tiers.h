@@ -54,8 +54,8 @@ constexpr int many_rows_items = 8 * few_rows_items;
  * against 8.2. */
 constexpr int paced_bytes = 14;
 
-/* Up to this length, a stash is better than a second, mostly idle warp. bf16 rows of 1100: 93 us,
- * against 120. */
+/* Up to this length, a 16-bit stash is better than a second, mostly idle warp. bf16 rows of 1100:
+ * 93 us, against 120. */
 constexpr int one_warp_until = 1536;
 
 /* The packs in a row up to which a lane takes two, and three, rather than four. More are slow when
@@ -144,8 +144,8 @@ inline bool has_slivers(const meg_problem &problem) {
     return is_fused(problem) && length < 2 * items && length != items;
 }
 
-/* Added to the variant of a fused kernel's plan. */
-constexpr int fused_variant = 10000;
+/* Added to the variant of a fused kernel's plan, and of one whose clusters are paced. */
+constexpr int fused_variant = 10000, paced_variant = 100;
 
 /* Whether neighbouring rows are closer in the output than a row's neighbouring elements. */
 inline bool lanes_run_across(const meg_rows &rows) {

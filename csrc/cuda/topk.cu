@@ -15,6 +15,9 @@ constexpr int64_t sort_max_ratio = 3, sort_min_k = 16;
  * 16-bit or strided. On an H200 with k at a third, 65536 rows of 256 take 108 us to a block's 204.
  */
 constexpr int64_t cheap_sort_max_ratio = 4, cheap_sort_length = 512, cheap_sort_most_length = 4096;
+/* So it does for a few rows whose k is beyond a block: one of 20000 takes 21 us to the radix tier's
+ * 32. Longer ones are left to that tier, which needs far less workspace. */
+constexpr int64_t lone_sort_length = 32768;
 /* Rows of 4096 take 34 us with groups or without at k = 256, and 65 to 48 at k = 512. */
 constexpr int64_t groups_min_ratio = 16;
 /* Where each row has a multiprocessor: 16 rows of 4096 take 8.2 us with groups and 5.4 without. */
@@ -45,7 +48,8 @@ meg_fit fit_sort(const meg_handle *handle, const meg_problem *problem, meg_plan 
     const bool cheap = length <= (favoured ? cheap_sort_most_length : cheap_sort_length);
     const int64_t ratio = cheap ? cheap_sort_max_ratio : sort_max_ratio;
     return fit(plan_sort(handle, problem, plan),
-               k == length || (k >= sort_min_k && ratio * k > length) || !suits_blocks(problem));
+               k == length || (k >= sort_min_k && ratio * k > length) ||
+                   (!suits_blocks(problem) && length <= lone_sort_length));
 }
 
 meg_fit fit_warp(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {

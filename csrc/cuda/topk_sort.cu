@@ -113,7 +113,7 @@ meg_status write_results(meg_handle *handle, const meg_problem *problem, const u
 
 bool plan_sort(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_rows &rows = problem->rows;
-    /* Below a quarter it is far from the fastest, and planning argsort would slow every call. */
+    /* Below a quarter it is never chosen, and planning argsort would slow every call. */
     if (problem->topk.k < rows.length / 4 || problem->topk.by_index ||
         problem->side[MEG_SIDE_MASK].dtype || problem->side[MEG_SIDE_LENGTH].dtype ||
         !can_write_results(problem))

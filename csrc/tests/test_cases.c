@@ -63,10 +63,11 @@ static void long_rows_match_their_strided_twins(meg_handle *h) {
         x[i] = transposed[i % n * rows + i / n] =
             i == n + n / 2 ? NAN : (float)random_below(&seed, 4096) / 256;
     OPTIONS(softmax, o);
-    for (int log = 0; log < 2; log++) {
+    for (int choice = 0; choice < 3; choice++) {
         const meg_tensor dense = matrix(h, MEG_DTYPE_F32, rows, n, x),
                          strided = matrix(h, MEG_DTYPE_F32, n, rows, transposed);
-        o.log = log;
+        o.log = choice == 1;
+        o.zero_masked_rows = choice == 2;
         o.axis = 1;
         EXPECT(softmax(h, &dense, &dense, &o) == MEG_OK);
         o.axis = 0;
