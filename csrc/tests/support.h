@@ -97,5 +97,6 @@ void graph_destroy(void *graph);
 /* The CUDA halves of the above. */
 arena cuda_arena_make(size_t bytes);
 void cuda_pretend_turing(meg_handle *handle);
+void cuda_keep_clusters_portable(meg_handle *handle);
 
 #endif

@@ -34,6 +34,14 @@ arena cuda_arena_make(size_t bytes) {
     return (arena){begin, begin + bytes};
 }
 
+void cuda_keep_clusters_portable(meg_handle *handle) {
+    enum { PORTABLE_BLOCKS = 8 };
+    meg_cuda_context *context = meg_cuda_context_of(handle);
+    if (context->cluster_blocks <= PORTABLE_BLOCKS) return;
+    context->clusters *= context->cluster_blocks / PORTABLE_BLOCKS;
+    context->cluster_blocks = PORTABLE_BLOCKS;
+}
+
 /* Makes the handle plan as it would on a T4: no clusters, and less of everything. */
 void cuda_pretend_turing(meg_handle *handle) {
     meg_cuda_context *context = meg_cuda_context_of(handle);

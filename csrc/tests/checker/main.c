@@ -18,6 +18,7 @@ static const char usage[] =
     "  --trial N          replay one trial; keep the other options as they were\n"
     "  --graph            capture every CUDA call in a graph (default: one in four)\n"
     "  --tight            for sanitizers: an allocation for each operand, and an unset workspace\n"
+    "  --portable-clusters   keep CUDA's clusters to 8 blocks\n"
     "  --verbose          print each run before it starts\n";
 
 enum { MOST_FAILURES = 12, SMALL_SHAPE = 1 << 12, SMALL_REPEATS = 2 };
@@ -25,7 +26,7 @@ enum { MOST_FAILURES = 12, SMALL_SHAPE = 1 << 12, SMALL_REPEATS = 2 };
 typedef struct settings {
     const char *op, *on;
     int64_t seed, random, max_elements, shards, shard, trial, each, scan_every;
-    bool list;
+    bool list, portable_clusters;
 } settings;
 
 static int64_t number(const char *text) {
@@ -36,33 +37,26 @@ static int64_t number(const char *text) {
 }
 
 static void parse(int argc, char **argv, settings *s, bench *b) {
-    static const struct option options[] = {{"op", 1, NULL, 0},
-                                            {"on", 1, NULL, 1},
-                                            {"tier", 1, NULL, 2},
-                                            {"seed", 1, NULL, 3},
-                                            {"random", 1, NULL, 4},
-                                            {"max-elements", 1, NULL, 5},
-                                            {"shards", 1, NULL, 6},
-                                            {"shard", 1, NULL, 7},
-                                            {"trial", 1, NULL, 8},
-                                            {"each", 1, NULL, 9},
-                                            {"scan-every", 1, NULL, 10},
-                                            {"graph", 0, NULL, 11},
-                                            {"tight", 0, NULL, 12},
-                                            {"verbose", 0, NULL, 13},
-                                            {"list", 0, NULL, 14},
-                                            {"help", 0, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"op", 1, NULL, 0},          {"on", 1, NULL, 1},
+        {"tier", 1, NULL, 2},        {"seed", 1, NULL, 3},
+        {"random", 1, NULL, 4},      {"max-elements", 1, NULL, 5},
+        {"shards", 1, NULL, 6},      {"shard", 1, NULL, 7},
+        {"trial", 1, NULL, 8},       {"each", 1, NULL, 9},
+        {"scan-every", 1, NULL, 10}, {"graph", 0, NULL, 11},
+        {"tight", 0, NULL, 12},      {"verbose", 0, NULL, 13},
+        {"list", 0, NULL, 14},       {"portable-clusters", 0, NULL, 15},
+        {"help", 0, NULL, 'h'},      {0}};
     const char **texts[] = {&s->op, &s->on, &b->only_tier};
     int64_t *numbers[] = {&s->seed,  &s->random, &s->max_elements, &s->shards,
                           &s->shard, &s->trial,  &s->each,         &s->scan_every};
-    bool *flags[] = {&b->always_capture, &b->tight, &b->verbose, &s->list};
+    bool *flags[] = {&b->always_capture, &b->tight, &b->verbose, &s->list, &s->portable_clusters};
     for (int which; (which = getopt_long(argc, argv, "", options, NULL)) >= 0;) {
         if (which < 3) {
             *texts[which] = optarg;
         } else if (which < 11) {
             *numbers[which - 3] = number(optarg);
-        } else if (which < 15) {
+        } else if (which < 16) {
             *flags[which - 11] = true;
         } else {
             printf("%s", usage);
@@ -157,6 +151,8 @@ int main(int argc, char **argv) {
         printf("%s\n", ops[i]->name);
     if (s.list) return 0;
     b.subject_count = open_subjects(s.on, subjects);
+    for (int i = 0; s.portable_clusters && i < b.subject_count; i++)
+        if (on_gpu(subjects[i].handle)) cuda_keep_clusters_portable(subjects[i].handle);
     b.naive = open_handle(MEG_BACKEND_NAIVE, MEG_ISA_AUTO, 0);
     bench_open(&b, s.max_elements);
 
