@@ -60,16 +60,20 @@ static void fold_onto(stack *s, int level, const meg_fold *fold, meg_fold_lines 
     }
 }
 
-static void empty_level(stack *s, int level) {
+static void open_above(stack *s, int level) {
     if (level + 1 == s->height) s->lines[s->height++] = 0;
+}
+
+static void empty_level(stack *s, int level) {
+    open_above(s, level);
     fold_onto(s, level + 1, s->task->pass->join, (meg_fold_lines){.x = level_of(s, level)},
               s->lines[level], s->pitch);
     s->lines[level] = 0;
 }
 
 static void carry(stack *s) {
-    for (int level = 0; s->lines[level] == s->capacity; level++)
-        empty_level(s, level);
+    for (int level = 0; level < s->height; level++)
+        if (s->lines[level] == s->capacity) empty_level(s, level);
 }
 
 static char *stack_result(stack *s) {
@@ -126,10 +130,16 @@ static int64_t across_evenly(stack *s, const runs *tile, meg_range terms) {
     const int64_t first = meg_grid_offset(&r->over, 0, terms.first);
     while (lines && !stays_inside(s->task, tile, first + meg_max(0, (lines - 1) * stride)))
         lines = (lines - 1) & -WAYS;
-    const meg_fold_lines job = {.x = r->x + (tile->furthest + first) * r->size,
-                                .ahead = r->ahead,
-                                .flip = s->task->pass->flip};
+    meg_fold_lines job = {.x = r->x + (tile->furthest + first) * r->size,
+                          .ahead = r->ahead,
+                          .flip = s->task->pass->flip};
+    if (s->capacity == WAYS && lines == WAYS * WAYS && !job.ahead) {
+        open_above(s, 0);
+        job.all = next_line(s, 1);
+        s->lines[1]++;
+    }
     fold_onto(s, 0, s->task->pass->direct, job, lines, stride);
+    if (job.all) s->lines[0] = 0;
     return lines;
 }
 
@@ -142,9 +152,9 @@ static int64_t across_one_group(stack *s, const runs *tile, meg_range terms) {
     for (int k = 0; k < terms.count; k++)
         reach = meg_max(reach, offset[k]);
     if (!stays_inside(task, tile, reach)) return 0;
-    task->pass->direct->across(
-        &(meg_fold_lines){r->x, task->scratch->origin, offset, tile->runs, terms.count, tile->items,
-                          r->ahead, task->pass->flip, next_line(s, 0), tile->width * r->step});
+    task->pass->direct->across(&(meg_fold_lines){
+        r->x, task->scratch->origin, offset, tile->runs, terms.count, tile->items, r->ahead,
+        task->pass->flip, next_line(s, 0), tile->width * r->step, NULL});
     s->lines[0]++;
     return terms.count;
 }

@@ -60,6 +60,9 @@ typedef struct meg_fold_lines {
     uint64_t flip;
     char *out;
     int64_t pitch;
+    /* If not NULL, there are MEG_FOLD_WAYS whole groups and no `ahead`, and their results are
+     * folded into this line while the last is read. A separate call would leave memory idle. */
+    char *all;
 } meg_fold_lines;
 
 typedef struct meg_fold {

@@ -213,6 +213,25 @@ MEG_INLINE vu32 fold_lines(folding f, const char *x, const int64_t *offset, int6
     return lines > 4 ? fold_join(f, left, fold_four(f, x, offset + 4, lines - 4, flip)) : left;
 }
 
+/* A whole group with nothing to prefetch. Its loop is short, so that many loads are in flight.
+ * If `ends_level`, the results of the seven groups before it are folded in too. */
+MEG_INLINE void fold_eight_lines(folding f, const meg_fold_lines *job, const char *x,
+                                 const int64_t *offset, bool ends_level) {
+    enum { LAST = MEG_FOLD_WAYS - 1 };
+    const int64_t last = meg_max(job->items - f.lanes, 0), result = f.wide ? 8 : 4;
+    for (int64_t next = 0; next < job->items; next += f.lanes) {
+        const int64_t i = meg_min(next, last);
+        vu32 v[MEG_FOLD_WAYS];
+        v[LAST] = fold_lines(f, x + i * f.size, offset, MEG_FOLD_WAYS, fold_repeat(job->flip));
+        UNROLLED
+        for (int k = 0; k < LAST * ends_level; k++)
+            v[k] =
+                (vu32)vf_load((const float *)(job->out + ((k - LAST) * job->pitch + i) * result));
+        fold_store(f, (ends_level ? job->all : job->out) + i * result,
+                   ends_level ? fold_tree(f, false, v) : v[LAST]);
+    }
+}
+
 /* A line's last vector overlaps the one before. */
 MEG_INLINE void fold_across(folding f, meg_fold_lines job) {
     const int64_t last = meg_max(job.items - f.lanes, 0), result = f.wide ? 8 : 4;
@@ -225,6 +244,13 @@ MEG_INLINE void fold_across(folding f, meg_fold_lines job) {
     const bool apart = job.ahead && job.lines > 2 && (uint64_t)(offset[7] - offset[0]) > 128;
     for (int64_t g = 0; g < job.groups; g++, job.out += job.pitch * result) {
         const char *origin = job.x + job.origin[g] * f.size;
+        if (job.lines == MEG_FOLD_WAYS && !job.ahead) {
+            if (job.all && g == MEG_FOLD_WAYS - 1)
+                fold_eight_lines(f, &job, origin, offset, true);
+            else
+                fold_eight_lines(f, &job, origin, offset, false);
+            continue;
+        }
         for (int64_t next = 0; next < job.items; next += f.lanes) {
             const int64_t i = meg_min(next, last);
             const char *x = origin + i * f.size, *lead = x + job.ahead;
