@@ -60,6 +60,12 @@ static inline int64_t meg_softmax_streamed_floats(int64_t length) {
     return 2 * meg_softmax_streamed_pitch(length) + MEG_CHUNK_LINE;
 }
 
+/* Whether a block's rows are too long for the second-level cache, and too few to come from memory.
+ */
+static inline bool meg_softmax_goes_to_and_fro(int64_t rows, int64_t length) {
+    return length >= MEG_SOFTMAX_UNCACHED_ROW && rows * length <= MEG_SOFTMAX_CACHED_BLOCK;
+}
+
 /* Whether rows at these pitches in x and y suit kernels/softmax_packed.h. */
 static inline bool meg_softmax_packs(int64_t length, int64_t x, int64_t y, int64_t lanes) {
     return length > 1 && length <= lanes && !(length & (length - 1)) && x == length && y == length;

@@ -366,7 +366,9 @@ meg_fit meg_softmax_plan_rows(const meg_handle *handle, const meg_problem *probl
         plan->param[HEIGHT] = height_for(PREVIEWED_FLOATS, meg_chunk_padded(rows->length));
     }
     if (is_forward(rows) && rows->length >= MEG_SOFTMAX_LONG_ROW) plan->variant |= LONG;
-    if (is_forward(rows) && rows->length >= MEG_SOFTMAX_UNCACHED_ROW) plan->variant |= UNCACHED;
+    if (is_forward(rows) &&
+        meg_softmax_goes_to_and_fro(rows->count / plan->param[TASKS], rows->length))
+        plan->variant |= UNCACHED;
     if (streams_along(problem, plan)) plan->variant |= STREAM;
     if (is_packed(handle, problem)) plan->variant |= PACKED;
     const bool along =

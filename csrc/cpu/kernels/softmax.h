@@ -16,8 +16,7 @@ static void rows_whole(const meg_softmax_block *block) {
     if (block->length >= MEG_SOFTMAX_LONG_ROW) {
         if (block->stream && block->rows > 1)
             streamed_whole(block);
-        else if (block->length >= MEG_SOFTMAX_UNCACHED_ROW &&
-                 block->rows * block->length <= MEG_SOFTMAX_CACHED_BLOCK && !block->staged)
+        else if (meg_softmax_goes_to_and_fro(block->rows, block->length) && !block->staged)
             along_to_and_fro(block);
         else
             along_whole(block, 0);
