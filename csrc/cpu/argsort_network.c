@@ -1,6 +1,7 @@
 /* Argsort of rows that fit a block. Several short rows go through the network together, so that
  * every lane is busy at any length, and nothing leaves the cache between input and output. */
 #include "cpu/argsort.h"
+#include "cpu/lone.h"
 
 /* Of a block for one row that is too long for the stack. */
 static int64_t capacity(int64_t length) {
@@ -9,8 +10,7 @@ static int64_t capacity(int64_t length) {
 
 /* Rows of one element. */
 static void copy_rows(const meg_argsort_job *job, meg_sort_row row, int64_t count) {
-    if (row.values) memcpy(row.values, row.x, (size_t)(count * row.format.size));
-    memset(row.indices, 0, (size_t)(count * row.format.index_size));
+    meg_lone_write(job->handle, row, count, 0);
 }
 
 void meg_argsort_by_network(const meg_argsort_job *job, meg_sort_row row, int64_t count) {
@@ -48,7 +48,9 @@ static meg_fit plan_network(const meg_handle *handle, const meg_problem *problem
         rows->length > MEG_SORT_BLOCK ? 4 * (capacity(rows->length) + MEG_SORT_SLACK) : 0;
     meg_argsort_plan(handle, rows, 1, (size_t)words * sizeof(uint32_t), plan);
     /* Each power of two adds a level to the network. */
-    plan->variant += 8 * meg_bit_width((uint64_t)rows->length - 1);
+    plan->variant += 16 * meg_bit_width((uint64_t)rows->length - 1);
+    if (rows->length == 1 && meg_lone_streams(rows->count / handle->threads, size))
+        plan->variant += 8;
     return rows->length <= (size == 4 ? ARGSORT_NETWORK_32 : ARGSORT_NETWORK_16) ? MEG_FIT_BEST
                                                                                  : MEG_FIT_ABLE;
 }

@@ -73,6 +73,15 @@ typedef struct meg_copy_patch {
     int64_t ahead; /* the distance to the next patch */
 } meg_copy_patch;
 
+/* A copy and a fill that take turns, at so many cache lines each. Both outputs start a line. */
+typedef struct meg_copy_pair {
+    const char *x;
+    char *y, *filled;
+    uint64_t word;
+    int64_t turns;
+    int copied_lines, filled_lines;
+} meg_copy_pair;
+
 /* In `runs`, x is operand 0, y is operand 1, and a point is an item of `size` bytes. */
 typedef struct meg_copy_kernels {
     void (*move)(const meg_runs *runs, int64_t size);
@@ -82,6 +91,8 @@ typedef struct meg_copy_kernels {
     void (*fence)(void);
     /* For runs that are dense in y and have a step of 0 in x. */
     void (*fill)(const meg_runs *runs, int64_t size);
+    /* Only the copy bypasses the caches. It ends with a fence. */
+    void (*stream_and_fill)(meg_copy_pair pair);
     void (*shuffle)(const meg_shuffle_table *table, const char *x, char *y, int64_t periods);
     /* Makes the patch's columns into rows `pitch` bytes apart. `size` is 1, 2, 4 or 8, and each
      * side has at least a piece's worth of items. */

@@ -5,6 +5,7 @@
 #include "core/element.h"
 #include "cpu/argmax.h"
 #include "cpu/argsort.h"
+#include "cpu/lone.h"
 
 enum { X, VALUES, INDICES };
 enum { TASKS }; /* the plan's parameter */
@@ -184,26 +185,18 @@ static meg_status run_network(meg_handle *handle, const meg_problem *problem, co
 
 /* ---- Dense rows of one element, which are only copied ---- */
 
-MEG_INLINE void fill_indices(int size, char *to, int64_t count, int64_t index) {
-    for (int64_t i = 0; i < count; i++)
-        meg_store_at(to, size, i, (uint64_t)index);
-}
-
 static void copy_share(void *argument, int32_t task) {
     const call *c = argument;
     const meg_rows *rows = &c->problem->rows;
     const int64_t first = meg_cpu_share(rows->count, c->tasks, task);
     const int64_t count = meg_cpu_share(rows->count, c->tasks, task + 1) - first;
-    const int64_t index = c->problem->topk.index_offset;
-    const int index_size = meg_size_of(rows->operand[INDICES].dtype);
-    char *const indices = meg_element(rows, INDICES, first, 0);
-    if (rows->operand[VALUES].dtype)
-        memcpy(meg_element(rows, VALUES, first, 0), meg_element(rows, X, first, 0),
-               (size_t)(count * meg_size_of(rows->operand[X].dtype)));
-    if (index == 0)
-        memset(indices, 0, (size_t)(count * index_size));
-    else
-        MEG_WITH_SIZE(index_size, fill_indices, indices, count, index);
+    const meg_sort_row share = {
+        .format = {.size = meg_size_of(rows->operand[X].dtype),
+                   .index_size = meg_size_of(rows->operand[INDICES].dtype)},
+        .x = meg_element(rows, X, first, 0),
+        .values = rows->operand[VALUES].dtype ? meg_element(rows, VALUES, first, 0) : NULL,
+        .indices = meg_element(rows, INDICES, first, 0)};
+    meg_lone_write(c->handle, share, count, c->problem->topk.index_offset);
 }
 
 static meg_fit plan_copy(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
@@ -211,7 +204,9 @@ static meg_fit plan_copy(const meg_handle *handle, const meg_problem *problem, m
     if (rows->length > 1 || meg_topk_has_sides(problem) || !meg_rows_dense(rows))
         return MEG_FIT_NONE;
     plan->param[TASKS] = meg_cpu_tasks(handle, rows->count, TOPK_ROWS_GRAIN);
-    plan->variant = plan->param[TASKS] > 1;
+    const int64_t share = rows->count / plan->param[TASKS];
+    plan->variant =
+        (share < rows->count) + 2 * meg_lone_streams(share, meg_size_of(rows->operand[X].dtype));
     return MEG_FIT_BEST;
 }
 

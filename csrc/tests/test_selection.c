@@ -30,6 +30,38 @@ static void k_runs_from_none_to_all(meg_handle *h) {
     EXPECT(untouched(h, &four));
 }
 
+/* Enough rows to bypass the CPU's caches. The outputs skip a few elements, and differently, so that
+ * they start anywhere in a cache line. */
+static void expect_lone_rows(meg_handle *h, meg_dtype dtype, meg_dtype index_dtype, int skip) {
+    const int size = meg_size_of(dtype), index_size = meg_size_of(index_dtype);
+    const int64_t room = (1 << 20) / size + 100 + skip, rows = room - 20, offset = 7;
+    char *values = temporary(room, (size_t)size), *indices = temporary(room, (size_t)index_size);
+    for (int64_t r = 0; r < room; r++) {
+        const bool has_value = r >= skip && r < skip + rows, has_index = r >= 3 && r < 3 + rows;
+        meg_store_bits(size, values + r * size, has_value ? (uint64_t)r % 251 : UINT64_MAX);
+        meg_store_bits(index_size, indices + r * index_size, has_index ? offset : UINT64_MAX);
+    }
+    const meg_tensor x = matrix(h, dtype, rows, 1, values + (int64_t)skip * size),
+                     all_values = matrix(h, dtype, room, 1, NULL),
+                     all_indices = matrix(h, index_dtype, room, 1, NULL);
+    meg_tensor v = all_values, i = all_indices;
+    v.shape[0] = i.shape[0] = rows;
+    v.data = (char *)v.data + (int64_t)skip * size;
+    i.data = (char *)i.data + (int64_t)3 * index_size;
+    OPTIONS(topk, o);
+    o.index_offset = offset;
+    EXPECT(EXECUTE(meg_topk, h, &x, &v, &i, &o) == MEG_OK && holds(h, &all_values, values) &&
+           holds(h, &all_indices, indices));
+    fixture_release(h);
+}
+
+static void many_rows_of_one_element(meg_handle *h) {
+    expect_lone_rows(h, MEG_DTYPE_U8, MEG_DTYPE_I32, 1);
+    expect_lone_rows(h, MEG_DTYPE_I16, MEG_DTYPE_I64, 0);
+    expect_lone_rows(h, MEG_DTYPE_I32, MEG_DTYPE_I32, 15);
+    expect_lone_rows(h, MEG_DTYPE_I64, MEG_DTYPE_I32, 5);
+}
+
 static void filters_pad_and_offset(meg_handle *h) {
     const meg_tensor x =
         matrix(h, MEG_DTYPE_I32, 2, 4, (int32_t[]){1, 9, 5, 7, INT32_MIN, 2, 3, 4});
@@ -233,6 +265,7 @@ static void a_long_cumsum_is_accurate_and_repeats(meg_handle *h) {
 int main(void) {
     static const test tests[] = {TEST(ties_do_not_depend_on_k),
                                  TEST(k_runs_from_none_to_all),
+                                 TEST(many_rows_of_one_element),
                                  TEST(filters_pad_and_offset),
                                  TEST(bad_topk_options),
                                  TEST(a_bad_length_spares_its_neighbours),

@@ -72,16 +72,19 @@ MEG_INLINE void copy_many(char *to, const char *from, int64_t bytes, copy_lead l
     copy_exactly(to + last, from + last, COPY_LINE);
 }
 
+MEG_INLINE void stream_line(char *to, const char *from, int64_t ahead) {
+    __builtin_prefetch(from + ahead);
+    for (int v = 0; v < COPY_LINE; v += VECTOR_BYTES)
+        vf_stream((float *)(to + v), vf_load((const float *)(from + v)));
+}
+
 /* For at least a line. No line gets both kinds of store, which would be slower than either. */
 MEG_INLINE void stream_lines(char *to, const char *from, int64_t bytes, copy_lead lead) {
     int64_t i = (int64_t)(-(uintptr_t)to % COPY_LINE);
     if (i) __builtin_prefetch(to + lead.y);
     copy_few(to, from, i);
-    for (; i + COPY_LINE <= bytes; i += COPY_LINE) {
-        __builtin_prefetch(from + i + lead.x);
-        for (int v = 0; v < COPY_LINE; v += VECTOR_BYTES)
-            vf_stream((float *)(to + i + v), vf_load((const float *)(from + i + v)));
-    }
+    for (; i + COPY_LINE <= bytes; i += COPY_LINE)
+        stream_line(to + i, from + i, lead.x);
     if (i < bytes) __builtin_prefetch(to + i + lead.y);
     copy_few(to + i, from + i, bytes - i);
 }
@@ -158,6 +161,8 @@ static void copy_fence(void) { vf_stream_fence(); }
 
 /* ---- Fills ---- */
 
+typedef uint64_t vwords __attribute__((vector_size(VECTOR_BYTES)));
+
 /* An item is aligned only as its elements are. */
 MEG_INLINE uint64_t load_item(size_t size, const char *x) {
     uint64_t word = 0;
@@ -167,7 +172,6 @@ MEG_INLINE uint64_t load_item(size_t size, const char *x) {
 
 /* For an item of 1, 2, 4 or 8 bytes, and at least a piece of them. */
 MEG_INLINE void fill_with_words(char *y, const char *x, int64_t size, int64_t bytes) {
-    typedef uint64_t vwords __attribute__((vector_size(VECTOR_BYTES)));
     const uint64_t word = size == 1   ? load_item(1, x) * 0x0101010101010101
                           : size == 2 ? load_item(2, x) * 0x0001000100010001
                           : size == 4 ? load_item(4, x) * 0x100000001
@@ -211,6 +215,20 @@ static void copy_fill(const meg_runs *runs, int64_t size) {
         else
             fill_by_doubling(y, x, size, bytes);
     }
+}
+
+static void copy_stream_and_fill(meg_copy_pair p) {
+    const vf32 words = (vf32)(p.word + (vwords){0});
+    for (; p.turns > 0; p.turns--) {
+        for (int i = 0; i < p.copied_lines; i++, p.x += COPY_LINE, p.y += COPY_LINE)
+            stream_line(p.y, p.x, COPY_AHEAD);
+        for (int i = 0; i < p.filled_lines; i++, p.filled += COPY_LINE) {
+            __builtin_prefetch(p.filled + COPY_AHEAD);
+            for (int v = 0; v < COPY_LINE; v += VECTOR_BYTES)
+                vf_store((float *)(p.filled + v), words);
+        }
+    }
+    vf_stream_fence();
 }
 
 /* ---- Shuffles ---- */
@@ -303,7 +321,8 @@ static void copy_transpose(const meg_copy_patch *patch, int size, char *y, int64
         transpose_patch(8, *patch, y, pitch);
 }
 
-static const meg_copy_kernels copy_kernels = {copy_move, copy_stream,  copy_fence,
-                                              copy_fill, copy_shuffle, copy_transpose};
+static const meg_copy_kernels copy_kernels = {copy_move,     copy_stream,          copy_fence,
+                                              copy_fill,     copy_stream_and_fill, copy_shuffle,
+                                              copy_transpose};
 
 #endif
