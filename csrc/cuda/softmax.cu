@@ -4,5 +4,6 @@
 using namespace meg::softmax;
 
 const meg_tier *const meg_cuda_softmax_tiers[] = {
-    &packs_tier, &warp_tier,   &staged_tier, &stash_tier,   &block_tier,   &cluster_tier,
-    &grid_tier,  &stream_tier, &slabs_tier,  &columns_tier, &general_tier, nullptr};
+    &packs_tier,   &warp_tier,    &staged_tier, &deep_tier,   &stash_tier,
+    &block_tier,   &cluster_tier, &grid_tier,   &stream_tier, &slabs_tier,
+    &columns_tier, &general_tier, nullptr};

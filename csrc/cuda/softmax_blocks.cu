@@ -4,8 +4,9 @@
  * beyond those, any blocks of a cooperative grid. Rows are held in registers; a long one keeps
  * a part in shared memory, its stash, rather than take larger blocks. Small blocks let a
  * multiprocessor work on several rows, each at a different step, and a prefetch into L2 keeps
- * memory busy while they compute or wait. */
+ * memory busy while they compute or wait. The deep tier gives each thread twice the share. */
 #include "cuda/softmax_blocks.cuh"
+#include "cuda/softmax_deep.cuh"
 
 namespace meg::softmax {
 namespace {
@@ -56,15 +57,16 @@ int64_t blocks_for(const meg_cuda_context &context, const meg_problem &problem, 
     return meg_min(wanted, meg_max(context.cluster_blocks, 1));
 }
 
-/* Returns whether the grid can be launched. */
-bool plan_team(const meg_cuda_context &context, const meg_problem &problem, int64_t blocks,
-               int threads, meg_plan *plan) {
+/* Plans when rows are prefetched and started, with `resident` threads on a multiprocessor. Returns
+ * whether the grid can be launched. */
+bool schedule(const meg_cuda_context &context, const meg_problem &problem, int resident,
+              meg_plan *plan) {
     const meg_rows &rows = problem.rows;
-    share_out(problem, blocks, threads, plan);
+    const int64_t blocks = plan->param[BLOCKS];
     const int64_t row_bytes = rows.length * meg_size_of(rows.operand[0].dtype);
     plan->param[AHEAD] = meg_ceil_div(prefetch_bytes(context), row_bytes);
     if (blocks == context.cluster_blocks) {
-        plan->param[TEAMS] = context.clusters * (max_threads / plan->param[THREADS]);
+        plan->param[TEAMS] = context.clusters * (resident / plan->param[THREADS]);
         if (rows.count > plan->param[TEAMS])
             plan->param[PACE] = row_bytes / (context.multiprocessors * paced_bytes);
         else
@@ -73,6 +75,12 @@ bool plan_team(const meg_cuda_context &context, const meg_problem &problem, int6
     plan->variant = int32_t(blocks) + (plan->param[PACE] > 0) * paced_variant +
                     is_fused(problem) * fused_variant;
     return rows.count <= INT32_MAX / blocks;
+}
+
+bool plan_team(const meg_cuda_context &context, const meg_problem &problem, int64_t blocks,
+               int threads, meg_plan *plan) {
+    share_out(problem, blocks, threads, plan);
+    return schedule(context, problem, max_threads, plan);
 }
 
 /* Shares a row out with a stash, unless too few such blocks would fit a multiprocessor to fill its
@@ -108,6 +116,37 @@ meg_fit plan_stash(const meg_handle *handle, const meg_problem *problem, meg_pla
         if (plan_stashing(context, *problem, blocks, threads, plan))
             return fit((overflows && !few(context, rows)) || amortises);
     return MEG_FIT_NONE;
+}
+
+/* A deep share pays while the rows take a few rounds. Fewer wait on latency, unless the usual
+ * shares would crowd a cluster, and more wait on memory. */
+bool deep_pays(const meg_cuda_context &context, const meg_problem &problem, int64_t threads) {
+    const meg_rows &rows = problem.rows;
+    const bool narrow = widest_size(rows) == 2;
+    const int64_t usual_threads = threads * deep_items / thread_items;
+    if (few(context, rows))
+        return rows.count > context.clusters ? usual_threads > grid_block
+                                             : narrow && usual_threads > max_threads;
+    const bool fills_registers = deep_threads % threads <= small_block;
+    if (threads >= team_block) return fills_registers && few(context, rows, 3 * few_rows_items);
+    const bool untested = narrow && !problem.softmax.log && problem.softmax.scale == 1;
+    return untested && rows.length > deep_beyond && few(context, rows, 2 * few_rows_items);
+}
+
+meg_fit plan_deep(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
+    const meg_cuda_context &context = *meg_cuda_context_of(handle);
+    const meg_rows &rows = problem->rows;
+    const int64_t items = items_of(*problem), held = rows.length & -items;
+    if (!suits(*problem) || is_fused(*problem) || context.cluster_blocks < 2 || held < 2 * items)
+        return MEG_FIT_NONE;
+    const int64_t blocks =
+        meg_min(meg_ceil_div(held, small_block * deep_items), context.cluster_blocks);
+    const int64_t threads = meg_ceil_div(held, blocks * warp_lanes * deep_items) * warp_lanes;
+    if (threads > deep_threads) return MEG_FIT_NONE;
+    plan->param[THREADS] = threads;
+    plan->param[BLOCKS] = blocks;
+    if (!schedule(context, *problem, deep_threads, plan)) return MEG_FIT_NONE;
+    return deep_pays(context, *problem, threads) ? MEG_FIT_BEST : MEG_FIT_ABLE;
 }
 
 meg_fit plan_block(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
@@ -154,6 +193,12 @@ Teams teams_of(const meg_plan &plan, char *workspace) {
             reinterpret_cast<uint64_t *>(workspace)};
 }
 
+/* The launch of a tier whose teams are blocks or clusters. */
+Launch launch_of(const meg_problem &problem, const meg_plan &plan) {
+    return {unsigned(problem.rows.count * plan.param[BLOCKS]), unsigned(plan.param[THREADS]),
+            stash_bytes(problem, plan), unsigned(plan.param[BLOCKS]), true};
+}
+
 template <auto Function>
 struct Kernel {
     static constexpr auto value = Function;
@@ -186,9 +231,7 @@ meg_status with_fused(const meg_problem &problem, Body body) {
 meg_status run_blocks(meg_handle *handle, const meg_problem *problem, const meg_plan *plan,
                       char *) {
     const Teams teams = teams_of(*plan, nullptr);
-    const Launch shape{unsigned(problem->rows.count) * teams.blocks.value,
-                       unsigned(plan->param[THREADS]), stash_bytes(*problem, *plan),
-                       teams.blocks.value, true};
+    const Launch shape = launch_of(*problem, *plan);
     if (!has_one_dtype(*problem))
         return with_fused<false>(*problem, [&](auto kernel) {
             return launch<decltype(kernel)::value>(handle, shape, FusedTask(handle, *problem),
@@ -205,6 +248,13 @@ meg_status run_blocks(meg_handle *handle, const meg_problem *problem, const meg_
         };
         if (teams.stashed) return run(std::true_type{});
         return run(std::false_type{});
+    });
+}
+
+meg_status run_deep(meg_handle *handle, const meg_problem *problem, const meg_plan *plan, char *) {
+    return with_narrow_float(problem->rows.operand[0].dtype, [&](auto zero) {
+        return launch<softmax_deep<decltype(zero)>>(handle, launch_of(*problem, *plan),
+                                                    Task(*problem), teams_of(*plan, nullptr));
     });
 }
 
@@ -227,6 +277,7 @@ meg_status run_grid(meg_handle *handle, const meg_problem *problem, const meg_pl
 
 } // namespace
 
+const meg_tier deep_tier = {"deep", plan_deep, run_deep};
 const meg_tier stash_tier = {"stash", plan_stash, run_blocks};
 const meg_tier block_tier = {"block", plan_block, run_blocks};
 const meg_tier cluster_tier = {"cluster", plan_cluster, run_blocks};

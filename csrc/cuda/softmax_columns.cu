@@ -191,11 +191,6 @@ bool packs_across(const meg_rows &rows, int across) {
     return meg_rows_interleaved(&rows) && sizes % across == 0;
 }
 
-/* The lanes that adjacent rows could fill. */
-int64_t lanes_beside(const meg_rows &rows, int across) {
-    return lanes_run_across(rows) ? rows.extent[rows.rank - 1] / across : 1;
-}
-
 /* Returns whether a cluster can hold a tile. */
 bool choose_tiles(const meg_handle *handle, const meg_rows &rows, int across, meg_plan *plan) {
     const meg_cuda_context &context = *meg_cuda_context_of(handle);

@@ -132,8 +132,8 @@ struct FusedTask : Task, Extras {
         int sharing = last;
         for (; sharing >= 0 && side[MEG_SIDE_MASK].stride[sharing]; sharing--)
             between *= rows.extent[sharing];
-        const int64_t run =
-            meg_min(extent_of_last & -extent_of_last, ceil_pow2(mask_run_bytes / row_bytes));
+        const int64_t run = meg_min(extent_of_last & -extent_of_last,
+                                    ceil_pow2(mask_run_bytes / 2 / row_bytes + 1));
         if (sharing < 0 || sharing == last || between < kept_mask_bytes ||
             rank == MEG_MAX_BATCH_RANK)
             return;

@@ -99,8 +99,7 @@ auto with_piece(const meg_problem &problem, Body body) {
 meg_fit plan_general(const meg_handle *handle, const meg_problem *problem, meg_plan *plan) {
     const meg_rows &rows = problem->rows;
     const int64_t along = ceil_pow2(meg_min(meg_ceil_div(rows.length, batch), warp_lanes));
-    const int64_t beside =
-        lanes_run_across(rows) ? ceil_pow2(meg_min(rows.extent[rows.rank - 1], warp_lanes)) : 1;
+    const int64_t beside = ceil_pow2(meg_min(lanes_beside(rows, 1), warp_lanes));
     const int64_t width = meg_max(beside, warp_lanes / along);
     const int64_t warps = rows.length > block_threads * batch / width ? block_warps : 1;
     const int64_t depth = warps * warp_lanes / width, tiles = meg_ceil_div(rows.count, width);

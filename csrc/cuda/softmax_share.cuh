@@ -80,6 +80,10 @@ class Places {
         return (left + warp_lanes - 1) / warp_lanes;
     }
     __device__ __forceinline__ const T *x_at(int k) const { return x + k * pitch * items; }
+    /* For a row that has a pack. */
+    __device__ __forceinline__ const T *x_at_or_last(int k) const {
+        return x + min(k * pitch, left - 1) * items;
+    }
     __device__ __forceinline__ T *y_at(int k) const { return y + k * pitch * items; }
 
   protected:

@@ -104,6 +104,14 @@ struct Held {
             max[i % Rows] = i < Rows ? x[i] * task.scale : max_or_nan(max[0], x[i] * task.scale);
     }
 
+    /* The smallest x of one row, or NaN if any is. */
+    __device__ __forceinline__ float least() const {
+        constexpr int items = N / Input::words;
+        float x[items];
+        widen_pack(extremes<true, items>(), x);
+        return extreme<float, true>(x[0], x[items - 1]);
+    }
+
     /* `Options` has the scale and `log`. */
     template <typename Options>
     __device__ __forceinline__ void add_weights(const Options &task, const float *max,

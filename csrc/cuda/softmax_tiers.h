@@ -11,8 +11,8 @@
 
 namespace meg::softmax {
 
-extern const meg_tier packs_tier, warp_tier, staged_tier, stash_tier, block_tier, cluster_tier,
-    grid_tier, stream_tier, slabs_tier, columns_tier, general_tier;
+extern const meg_tier packs_tier, warp_tier, staged_tier, deep_tier, stash_tier, block_tier,
+    cluster_tier, grid_tier, stream_tier, slabs_tier, columns_tier, general_tier;
 
 /* Elements that a thread holds. With their addresses they fill the 64 registers that each of a
  * multiprocessor's 1024 threads can have. */
@@ -20,6 +20,9 @@ constexpr int thread_items = 32;
 constexpr int packed_items = 64; /* where they stay in 16 bits */
 constexpr int masked_packs = 4;  /* the most that leave room to load a mask at the same time */
 constexpr int max_threads = 1024;
+
+/* The same in the deep tier, whose threads have 80 registers. */
+constexpr int deep_items = 64, deep_threads = 768;
 
 constexpr int sector_bytes = 32; /* the least that L2 reads or writes */
 constexpr int line_bytes = 128;
@@ -47,6 +50,10 @@ constexpr int few_rows_items = 40960;
 /* Beyond this many, cross-entropy gains from a stash. bf16 2048 x 128256: 359 us, against 386
  * without; 128 x 128256: 30.2, against 28.1. */
 constexpr int many_rows_items = 8 * few_rows_items;
+
+/* Beyond this length, a few rounds of 16-bit rows gain from deep shares. bf16 256 x 32768: 13.7 us,
+ * against 14.5; 419 x 20000 would take a twentieth longer. */
+constexpr int deep_beyond = 24576;
 
 /* When the largest clusters cannot all run at once, they start at a pace of this many bytes for
  * each clock and multiprocessor. On an H200, bf16 32 x 262144 takes 15.9 us, against 17.7 unpaced.
@@ -89,8 +96,9 @@ constexpr int narrowest_packed_tile = 8;
 constexpr int fused_sector_waste = 4;
 
 /* A shared mask stays in L2 while up to `kept_mask_bytes` of x pass between its uses. Beyond that,
- * rows are taken in runs of `mask_run_bytes` for each use. */
-constexpr int mask_run_bytes = 1 << 19, kept_mask_bytes = 3 << 20;
+ * rows are taken in runs of up to `mask_run_bytes` for each use. f32 32 x 1024 x 1024 takes 94.0
+ * us, against 95.3 with a quarter of that and 99.0 with no runs. */
+constexpr int mask_run_bytes = 2 << 20, kept_mask_bytes = 3 << 20;
 
 /* How far ahead to prefetch: 4 MB on an H100. bf16 8192 x 32768: 353 us, against 376 without and
  * 384 at twice the distance. */
@@ -151,6 +159,11 @@ constexpr int fused_variant = 10000, paced_variant = 100;
 inline bool lanes_run_across(const meg_rows &rows) {
     const meg_operand &y = output_of(rows);
     return std::abs(y.stride[rows.rank - 1]) < std::abs(y.step);
+}
+
+/* The lanes that adjacent rows could fill, with `across` rows in each. */
+inline int64_t lanes_beside(const meg_rows &rows, int across) {
+    return lanes_run_across(rows) ? rows.extent[rows.rank - 1] / across : 1;
 }
 
 /* The inner extent, if both operands are dense slabs x length x inner tensors, or else 0. */
