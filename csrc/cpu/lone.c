@@ -17,7 +17,7 @@ static void write_cached(const meg_sort_row *rows, int64_t first, int64_t count,
 }
 
 /* A core's streamed and cached stores are limited apart, so it is fastest with both at once. On
- * Sapphire Rapids, 2^20 rows of f32 take 450 us so, and 590 with a copy and then a fill. */
+ * Emerald Rapids, 2^20 rows of f32 take 400 us so, and 575 with a copy and then a fill. */
 void meg_lone_write(const meg_handle *handle, meg_sort_row rows, int64_t count, int64_t index) {
     const int size = rows.format.size, index_size = rows.format.index_size;
     int64_t done = 0;
