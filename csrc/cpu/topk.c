@@ -206,7 +206,7 @@ static meg_fit plan_copy(const meg_handle *handle, const meg_problem *problem, m
     plan->param[TASKS] = meg_cpu_tasks(handle, rows->count, TOPK_ROWS_GRAIN);
     const int64_t share = rows->count / plan->param[TASKS];
     plan->variant =
-        (share < rows->count) + 2 * meg_lone_streams(share, meg_size_of(rows->operand[X].dtype));
+        (plan->param[TASKS] > 1) + 2 * meg_lone_streams(share, meg_size_of(rows->operand[X].dtype));
     return MEG_FIT_BEST;
 }
 

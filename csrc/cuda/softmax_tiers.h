@@ -38,8 +38,8 @@ constexpr int small_block = 128;
 constexpr int team_block = 256;
 
 /* The same in a cooperative grid, where each block polls all the others. f32 128 x 2^20: 580 us,
- * against 616 with 256. Few rows go there rather than to clusters of larger blocks that cannot all
- * run at once: f32 8 x 2^19 takes 20.3 us, against 24.8. */
+ * against 616 with 256. Few rows that the deep tier does not take go there, rather than to clusters
+ * of larger blocks that cannot all run at once: f32 8 x 2^19 takes 20.3 us there, against 24.8. */
 constexpr int grid_block = 512;
 
 /* Up to this many elements for each multiprocessor, latency counts for more than overlap, so blocks
@@ -56,9 +56,9 @@ constexpr int many_rows_items = 8 * few_rows_items;
 constexpr int deep_beyond = 24576;
 
 /* When the largest clusters cannot all run at once, they start at a pace of this many bytes for
- * each clock and multiprocessor. On an H200, bf16 32 x 262144 takes 15.9 us, against 17.7 unpaced.
- * Fewer rows gain less, and lose more when they are in L2: f32 4 x 400000 would take 9.6,
- * against 8.2. */
+ * each clock and multiprocessor. On an H200, bf16 32 x 262144 with a stash takes 15.9 us,
+ * against 17.7 unpaced. Fewer rows gain less, and lose more when they are in L2: f32 4 x 400000
+ * would take 9.6, against 8.2. */
 constexpr int paced_bytes = 14;
 
 /* Up to this length, a 16-bit stash is better than a second, mostly idle warp. bf16 rows of 1100:

@@ -161,8 +161,6 @@ static void copy_fence(void) { vf_stream_fence(); }
 
 /* ---- Fills ---- */
 
-typedef uint64_t vwords __attribute__((vector_size(VECTOR_BYTES)));
-
 /* An item is aligned only as its elements are. */
 MEG_INLINE uint64_t load_item(size_t size, const char *x) {
     uint64_t word = 0;
@@ -176,7 +174,7 @@ MEG_INLINE void fill_with_words(char *y, const char *x, int64_t size, int64_t by
                           : size == 2 ? load_item(2, x) * 0x0001000100010001
                           : size == 4 ? load_item(4, x) * 0x100000001
                                       : load_item(8, x);
-    const vf32 v = (vf32)(word + (vwords){0});
+    const vf32 v = (vf32)(word + (vu64){0});
     if (bytes < VECTOR_BYTES) {
         for (int64_t i = 0; i < bytes; i += COPY_PIECE)
             memcpy(y + meg_min(i, bytes - COPY_PIECE), &v, COPY_PIECE);
@@ -218,7 +216,7 @@ static void copy_fill(const meg_runs *runs, int64_t size) {
 }
 
 static void copy_stream_and_fill(meg_copy_pair p) {
-    const vf32 words = (vf32)(p.word + (vwords){0});
+    const vf32 words = (vf32)(p.word + (vu64){0});
     for (; p.turns > 0; p.turns--) {
         for (int i = 0; i < p.copied_lines; i++, p.x += COPY_LINE, p.y += COPY_LINE)
             stream_line(p.y, p.x, COPY_AHEAD);
